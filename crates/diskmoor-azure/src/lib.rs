@@ -1,0 +1,1 @@
+//! Attaches and detaches Azure managed disks.

@@ -1,0 +1,3 @@
+//! The `diskmoor` program.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The diskmoor contract as a test suite, and an in-memory provider.

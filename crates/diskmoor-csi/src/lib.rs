@@ -1,0 +1,1 @@
+//! CSI Identity and Controller services over any diskmoor provider.

@@ -1,0 +1,1 @@
+//! Ordering, waiting, retry and pacing shared by the diskmoor providers (internal).

@@ -1,0 +1,1 @@
+//! Attaches and detaches Google Compute Engine disks.

@@ -1,0 +1,1 @@
+//! HTTP, TLS and config-file reading shared by the diskmoor providers (internal).

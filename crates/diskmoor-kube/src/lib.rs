@@ -1,0 +1,1 @@
+//! Node failover and volume diagnosis for Kubernetes, over any diskmoor provider.

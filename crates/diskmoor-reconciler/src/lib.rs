@@ -1,0 +1,1 @@
+//! An attach/detach controller over any diskmoor provider.

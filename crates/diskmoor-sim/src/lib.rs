@@ -1,0 +1,1 @@
+//! Five simulated clouds that attach and detach disks, on loopback.
