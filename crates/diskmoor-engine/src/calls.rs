@@ -1,0 +1,228 @@
+//! The gateway for every request to a cloud: pacing, retry of reads, and counting.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use diskmoor_core::{Error, ErrorKind, Result, Tuning};
+use tokio::time::sleep;
+
+use crate::{bucket::Bucket, lock, schedule::backoff, telemetry};
+
+/// The longest pause between two tries that the cloud did not ask for.
+pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// A read that is told to stay away for longer than this fails at once, and passes the word on.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// No duration that a user or a cloud gives counts for more, so that adding it cannot overflow.
+pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// One of a cloud's token buckets.
+#[derive(Debug, PartialEq)]
+pub struct Quota {
+    /// Unique within the cloud.
+    pub name: &'static str,
+    /// How many requests a full bucket allows at once.
+    pub burst: f64,
+    /// How fast it refills.
+    pub per_second: f64,
+}
+
+impl Quota {
+    /// One token from the account's bucket.
+    pub fn charge(&'static self) -> Charge {
+        Charge { quota: self, key: None, units: 1.0 }
+    }
+
+    /// One token from the bucket of `key`, for a quota that each VM or region has of its own.
+    pub fn charge_to(&'static self, key: impl AsRef<str>) -> Charge {
+        Charge { key: Some(key.as_ref().into()), ..self.charge() }
+    }
+}
+
+/// What a request costs in one bucket. List a request's narrowest bucket first: a throttle that
+/// names no bucket is blamed on that one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Charge {
+    quota: &'static Quota,
+    key: Option<Arc<str>>,
+    units: f64,
+}
+
+impl Charge {
+    /// The same charge, `units` times.
+    #[must_use]
+    pub fn times(self, units: u32) -> Self {
+        Self { units: f64::from(units), ..self }
+    }
+}
+
+/// Whose request it is. Each class queues by itself, so that none can starve another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Question,
+    Attach,
+    Detach,
+}
+
+tokio::task_local! {
+    static CLASS: Class;
+}
+
+impl Class {
+    pub(crate) const COUNT: usize = 3;
+
+    /// Runs `work`, whose requests belong to this class.
+    pub(crate) fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
+        CLASS.scope(self, work)
+    }
+
+    fn current() -> Self {
+        CLASS.try_with(|class| *class).unwrap_or(Self::Question)
+    }
+}
+
+type BucketName = (&'static str, Option<Arc<str>>);
+
+#[derive(Debug, Default)]
+struct Buckets {
+    by_name: BTreeMap<BucketName, Arc<Bucket>>,
+    /// Idle buckets are dropped when there are this many, since VMs come and go.
+    sweep_at: usize,
+}
+
+/// Paces, retries and counts one provider's requests. Clones share their state.
+#[derive(Clone, Debug)]
+pub struct Calls(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    provider: &'static str,
+    tuning: Tuning,
+    buckets: Mutex<Buckets>,
+    chance: Mutex<fastrand::Rng>,
+}
+
+impl Calls {
+    /// Checks `tuning`. `provider` is the provider's short name.
+    pub fn new(provider: &'static str, tuning: Tuning) -> Result<Self> {
+        Self::seeded(provider, tuning, fastrand::u64(..))
+    }
+
+    /// Like [`new`](Self::new), with jitter and tokens that `seed` determines.
+    pub fn seeded(provider: &'static str, mut tuning: Tuning, seed: u64) -> Result<Self> {
+        let refuse = |text: String| Err(Error::new(ErrorKind::InvalidInput, text));
+        for (name, duration) in [
+            ("timeout", &mut tuning.timeout),
+            ("request_timeout", &mut tuning.request_timeout),
+            ("follow_limit", &mut tuning.follow_limit),
+            ("stuck_attach_after", &mut tuning.stuck_attach_after),
+        ] {
+            if duration.is_zero() {
+                return refuse(format!("{name} must be longer than zero"));
+            }
+            *duration = FOREVER.min(*duration);
+        }
+        if tuning.max_attempts == 0 {
+            return refuse("max_attempts must be at least 1".to_owned());
+        }
+        if !(tuning.quota_share.is_finite() && tuning.quota_share > 0.0) {
+            return refuse(format!("quota_share must be above 0, not {}", tuning.quota_share));
+        }
+        let chance = Mutex::new(fastrand::Rng::with_seed(seed));
+        Ok(Self(Arc::new(Shared { provider, tuning, buckets: Mutex::default(), chance })))
+    }
+
+    /// The provider's short name.
+    pub fn provider(&self) -> &'static str {
+        self.0.provider
+    }
+
+    /// The user's tuning. Applying `request_timeout` is up to the driver's HTTP client.
+    pub fn tuning(&self) -> &Tuning {
+        &self.0.tuning
+    }
+
+    /// Sends a request that is safe to repeat: waits for its quotas, and tries again after a
+    /// retryable error. `call` names it in metrics and logs. Send each page by itself.
+    pub async fn read<T, F>(
+        &self,
+        call: &'static str,
+        charges: &[Charge],
+        mut request: impl FnMut() -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let mut failures = 0;
+        loop {
+            self.pace(charges).await;
+            let error = match self.write(call, charges, request()).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error.with_may_have_happened(false),
+            };
+            failures += 1;
+            if !error.is_retryable()
+                || failures >= self.tuning().max_attempts
+                || error.retry_after().is_some_and(|delay| delay > LONGEST_RETRY_AFTER)
+            {
+                return Err(error);
+            }
+            sleep(self.pause_after(&error, failures)).await;
+        }
+    }
+
+    /// Sends a request once and at once. `charges` are paid already, by the engine or by
+    /// [`pace`](Self::pace); they say which bucket slows down if the request is throttled.
+    pub async fn write<T>(
+        &self,
+        call: &'static str,
+        charges: &[Charge],
+        request: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let result = request.await;
+        telemetry::request(self.provider(), call, result.as_ref().err());
+        if let (Err(error), Some(narrowest)) = (&result, charges.first())
+            && error.kind() == ErrorKind::Throttled
+        {
+            self.throttled(narrowest, error.retry_after());
+        }
+        result
+    }
+
+    /// Waits until each quota allows a request, and pays for it.
+    pub async fn pace(&self, charges: &[Charge]) {
+        for charge in charges {
+            self.bucket(charge).take(charge.units, Class::current()).await;
+        }
+    }
+
+    /// Slows down the bucket of `charge`, for a throttle that names a wider one than the first.
+    pub fn throttled(&self, charge: &Charge, retry_after: Option<Duration>) {
+        self.bucket(charge).throttled(retry_after.map(|delay| delay.min(FOREVER)));
+    }
+
+    /// How long to pause after `error`, the last of `failures` in a row.
+    pub(crate) fn pause_after(&self, error: &Error, failures: u32) -> Duration {
+        let own = backoff(failures, LONGEST_BACKOFF, lock(&self.0.chance).f64());
+        own.max(error.retry_after().unwrap_or_default().min(FOREVER))
+    }
+
+    pub(crate) fn new_token(&self) -> u128 {
+        lock(&self.0.chance).u128(1..)
+    }
+
+    fn bucket(&self, charge: &Charge) -> Arc<Bucket> {
+        let Tuning { pacing, quota_share, .. } = *self.tuning();
+        let mut buckets = lock(&self.0.buckets);
+        if buckets.by_name.len() >= buckets.sweep_at {
+            buckets.by_name.retain(|_, bucket| Arc::strong_count(bucket) > 1 || !bucket.is_idle());
+            buckets.sweep_at = 64.max(buckets.by_name.len() * 2);
+        }
+        let Quota { name, burst, per_second } = *charge.quota;
+        let size = pacing.then_some((burst * quota_share, per_second * quota_share));
+        let bucket = buckets.by_name.entry((name, charge.key.clone()));
+        Arc::clone(bucket.or_insert_with(|| Arc::new(Bucket::new(size))))
+    }
+}

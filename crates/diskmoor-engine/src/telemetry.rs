@@ -1,0 +1,37 @@
+//! The engine's metrics, recorded through the `metrics` facade.
+
+use std::time::Duration;
+
+use diskmoor_core::{Error, ErrorKind};
+use metrics::{counter, gauge, histogram};
+
+fn outcome(error: Option<&Error>) -> &'static str {
+    error.map_or("ok", |error| error.kind().as_str())
+}
+
+/// One request to the cloud ended.
+pub(crate) fn request(provider: &'static str, call: &'static str, error: Option<&Error>) {
+    let outcome = outcome(error);
+    tracing::debug!(provider, call, outcome, "request ended");
+    counter!("diskmoor_requests_total", "provider" => provider, "call" => call, "outcome" => outcome)
+        .increment(1);
+    if error.is_some_and(|error| error.kind() == ErrorKind::Throttled) {
+        counter!("diskmoor_throttles_total", "provider" => provider, "call" => call).increment(1);
+    }
+}
+
+/// One attach or detach ended, with or without a caller.
+pub(crate) fn operation(
+    provider: &'static str,
+    operation: &'static str,
+    took: Duration,
+    error: Option<&Error>,
+) {
+    let labels = [("provider", provider), ("operation", operation), ("outcome", outcome(error))];
+    histogram!("diskmoor_operation_seconds", &labels).record(took);
+}
+
+/// The number of changes that are queued or under way moved by `step`.
+pub(crate) fn queue_depth(provider: &'static str, step: f64) {
+    gauge!("diskmoor_queue_depth", "provider" => provider).increment(step);
+}
