@@ -1,0 +1,166 @@
+//! The back end of one case.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use async_trait::async_trait;
+use diskmoor_core::{AttachState, DiskId, InstanceId, Tuning, VolumeProvider};
+
+use crate::{Condition, Fault, Record, Setup, Step, Traffic, skip};
+
+/// The back end of one case: it builds providers, stages what the case needs, and tells the truth.
+///
+/// Each case gets a rig of its own, and makes its own instances and disks, so rigs may share a
+/// cloud. Nothing here may go through the provider under test. A method returns once its effect
+/// shows in the cloud's answers.
+///
+/// The first four methods are required. The others skip the case by default, as will any that is
+/// added later. Override one with [`skip`] to give readers a better reason.
+#[async_trait]
+pub trait Rig: Send + Sync {
+    /// A new provider that shares nothing with earlier ones but the cloud. A second one plays
+    /// another client, or a new process.
+    async fn provider(&self, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>>;
+
+    /// A new running instance with room for six more disks.
+    async fn create_instance(&self) -> Step<InstanceId>;
+
+    /// A new, free, exclusive disk that any of this rig's instances can take.
+    async fn create_disk(&self) -> Step<DiskId>;
+
+    /// Who really holds `disk`, under the IDs that this rig gave out. It includes changes under
+    /// way and leftover records, is never stale, and works under every fault. A deleted disk has
+    /// no holders.
+    async fn holders(&self, disk: &DiskId) -> Step<BTreeMap<InstanceId, AttachState>>;
+
+    /// Like [`provider`](Self::provider), configured in an unusual way.
+    async fn provider_with(&self, setup: Setup, _tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
+        skip(format_args!("the back end cannot stage the set-up {setup:?}"))
+    }
+
+    /// A new, free disk that is made for several writers at once.
+    async fn create_shared_disk(&self) -> Step<DiskId> {
+        skip("the back end cannot make a shared disk")
+    }
+
+    /// A new, free disk that this rig's instances cannot take, because it is in another zone.
+    async fn create_distant_disk(&self) -> Step<DiskId> {
+        skip("the back end cannot make a disk in another zone")
+    }
+
+    /// A new running instance that boots from a disk, and that disk.
+    async fn create_instance_with_boot_disk(&self) -> Step<(InstanceId, DiskId)> {
+        skip("the back end cannot boot an instance from a disk")
+    }
+
+    /// A new running instance that has no room for another disk.
+    async fn create_full_instance(&self) -> Step<InstanceId> {
+        skip("the back end has no limit on an instance's disks")
+    }
+
+    /// The back end's own record of `disk` on `instance`, which holds it.
+    async fn record(&self, _instance: &InstanceId, _disk: &DiskId) -> Step<Record> {
+        Ok(Record::default())
+    }
+
+    /// Puts `instance` in `condition`. It keeps its disks.
+    async fn set_condition(&self, _instance: &InstanceId, condition: Condition) -> Step {
+        skip(format_args!("the back end cannot put an instance in the state {condition:?}"))
+    }
+
+    /// Deletes `instance`. Its data disks survive, and the cloud lets them go, now or soon.
+    async fn delete_instance(&self, _instance: &InstanceId) -> Step {
+        skip("the back end cannot delete an instance")
+    }
+
+    /// Deletes `instance` so that its disks still name it, until someone removes the records.
+    async fn delete_instance_leaving_records(&self, _instance: &InstanceId) -> Step {
+        skip("the back end keeps no records of deleted instances")
+    }
+
+    /// Makes a deleted instance exist again under the same ID, with no data disks.
+    async fn restore_instance(&self, _instance: &InstanceId) -> Step {
+        skip("the back end cannot bring an instance back under the same ID")
+    }
+
+    /// Deletes `disk`, which is free.
+    async fn delete_disk(&self, _disk: &DiskId) -> Step {
+        skip("the back end cannot delete a disk")
+    }
+
+    /// Attaches a free disk behind the providers' backs, whatever faults are in force.
+    async fn attach_directly(&self, _instance: &InstanceId, _disk: &DiskId) -> Step {
+        skip("the back end cannot attach a disk by itself")
+    }
+
+    /// Detaches a disk behind the providers' backs, whatever faults are in force.
+    async fn detach_directly(&self, _instance: &InstanceId, _disk: &DiskId) -> Step {
+        skip("the back end cannot detach a disk by itself")
+    }
+
+    /// Other ways to write `instance`: a `providerID`, a self link, another letter case.
+    async fn instance_spellings(&self, _instance: &InstanceId) -> Step<Vec<InstanceId>> {
+        skip("the rig knows no other spelling of an instance")
+    }
+
+    /// Other ways to write `disk`, each of which is valid together with an instance.
+    async fn disk_spellings(&self, _disk: &DiskId) -> Step<Vec<DiskId>> {
+        skip("the rig knows no other spelling of a disk")
+    }
+
+    /// Texts that cannot be instance IDs on this cloud. The suite adds the empty one.
+    fn malformed_instances(&self) -> Vec<InstanceId> {
+        Vec::new()
+    }
+
+    /// Texts that cannot be disk IDs on this cloud. The suite adds the empty one.
+    fn malformed_disks(&self) -> Vec<DiskId> {
+        Vec::new()
+    }
+
+    /// Well-formed IDs that name a region, project or subscription which the provider does not
+    /// see, or which does not exist.
+    async fn foreign_instances(&self) -> Step<Vec<InstanceId>> {
+        skip("the rig knows no instance ID outside the provider's scope")
+    }
+
+    /// Starts `fault`, for this rig's providers only.
+    async fn inject(&self, fault: Fault) -> Step {
+        skip(format_args!("the back end cannot stage the fault {fault:?}"))
+    }
+
+    /// Ends every fault.
+    async fn clear_faults(&self) -> Step {
+        Ok(())
+    }
+
+    /// From now on, attaches and detaches are accepted and shown as under way, but do not finish.
+    async fn hold_operations(&self) -> Step {
+        skip("the back end cannot hold an operation in mid-course")
+    }
+
+    /// Lets held operations finish, and holds no more.
+    async fn release_operations(&self) -> Step {
+        Ok(())
+    }
+
+    /// What this rig's providers have sent so far.
+    async fn traffic(&self) -> Step<Traffic> {
+        skip("the back end does not count requests")
+    }
+
+    /// The IDs that the cloud gave in its replies to this rig's providers, if it gives any.
+    async fn request_ids(&self) -> Step<Vec<String>> {
+        skip("the back end reports no request IDs")
+    }
+
+    /// Every password and key that this rig's providers were given, and every token and cookie
+    /// that they were issued so far.
+    async fn secrets(&self) -> Step<Vec<String>> {
+        skip("the rig names no secrets")
+    }
+
+    /// Removes what the case made. Called once after every case, however it ended.
+    async fn clean_up(&self) -> Step {
+        Ok(())
+    }
+}
