@@ -1,0 +1,75 @@
+//! YAML and JSON files.
+
+use diskmoor_core::Result;
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Error as Yaml, Options};
+
+use super::ConfigFile;
+use crate::text::{excerpt, without_value};
+
+impl ConfigFile {
+    /// Decodes YAML, or JSON with or without `#` comments.
+    ///
+    /// A scalar such as `007` or `no` keeps its text in a `String` field. That does not hold
+    /// under `#[serde(flatten)]` or `untagged`, which guess types first.
+    pub fn yaml<T: DeserializeOwned>(&self) -> Result<T> {
+        let mut options = Options::default();
+        options.with_snippet = false;
+        serde_saphyr::from_str_with_options(self.text(), options).map_err(|error| {
+            let cause = cause(error.original_error());
+            match error.location() {
+                Some(at) => self.error_at(format!("{}, column {}", at.line(), at.column()), cause),
+                None => self.error(cause),
+            }
+        })
+    }
+
+    /// Decodes strict JSON.
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(self.text())
+            .map_err(|error| self.error(without_value(&error.to_string())))
+    }
+}
+
+/// The cause in words that hold nothing of a value. An unquoted password can be read as a tag or
+/// an alias, so those are not named either.
+fn cause(error: &Yaml) -> String {
+    const QUOTE: &str = "if this is a value, put it in quotes";
+    match error {
+        Yaml::Message { msg, .. } => without_value(msg),
+        Yaml::ExternalMessage { msg, .. } => {
+            let words = msg.split(['`', '"']).next().unwrap_or_default();
+            format!("not valid YAML: {}", excerpt(words))
+        }
+        Yaml::Eof { .. } => "the file is empty or ends too early".to_owned(),
+        Yaml::MultipleDocuments { .. } => "there is more than one YAML document".to_owned(),
+        Yaml::Unexpected { expected, .. } => format!("expected {expected}"),
+        Yaml::InvalidScalar { ty, .. } => format!("expected a value of type {ty}"),
+        Yaml::InvalidBooleanStrict { .. } => "expected true or false".to_owned(),
+        Yaml::NullIntoString { .. } => "the value is missing".to_owned(),
+        Yaml::SerdeInvalidType { expected, .. }
+        | Yaml::SerdeInvalidValue { expected, .. }
+        | Yaml::SerdeInvalidLength { expected, .. } => format!("expected {expected}"),
+        Yaml::SerdeUnknownVariant { expected, .. } => {
+            format!("expected one of {}", expected.join(", "))
+        }
+        Yaml::SerdeUnknownField { expected, .. } => {
+            format!("unknown key; expected one of {}", expected.join(", "))
+        }
+        Yaml::SerdeMissingField { field, .. } => format!("`{field}` is missing"),
+        Yaml::DuplicateMappingKey { key, .. } => {
+            format!("the key {} appears twice", excerpt(key.as_deref().unwrap_or("here")))
+        }
+        Yaml::UnknownAnchor { .. } => format!("`*` names an unknown anchor; {QUOTE}"),
+        Yaml::UnsupportedTag { .. } | Yaml::TaggedScalarCannotDeserializeIntoString { .. } => {
+            format!("`!` starts a tag that cannot be used here; {QUOTE}")
+        }
+        Yaml::Budget { .. }
+        | Yaml::AliasReplayLimitExceeded { .. }
+        | Yaml::AliasExpansionLimitExceeded { .. }
+        | Yaml::AliasReplayStackDepthExceeded { .. } => {
+            "the document is nested too deeply, or has too many nodes or aliases".to_owned()
+        }
+        _ => format!("this YAML is not what is expected here; {QUOTE}"),
+    }
+}

@@ -1,0 +1,104 @@
+//! A file's text, whichever editor saved it.
+
+use std::{fmt, fs::File, io::Read, path::Path, sync::Arc};
+
+use diskmoor_core::{Error, Result};
+
+use crate::{invalid, tls};
+
+/// The largest file that is read.
+pub const MAX_FILE_BYTES: usize = 4 << 20;
+
+/// A file's name and text. `Debug` shows only the name.
+#[derive(Clone)]
+pub struct ConfigFile {
+    name: Arc<str>,
+    text: Arc<str>,
+}
+
+impl ConfigFile {
+    /// Reads at most [`MAX_FILE_BYTES`].
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| invalid(format!("cannot read {name}: {error}")))?;
+        Self::from_bytes(&name, &bytes)
+    }
+
+    /// [`read`](Self::read), off the async threads.
+    pub async fn read_async(path: impl AsRef<Path>) -> Result<Self> {
+        let owned = path.as_ref().to_owned();
+        tokio::task::spawn_blocking(|| Self::read(owned))
+            .await
+            .map_err(|error| invalid(format!("cannot read {}: {error}", path.as_ref().display())))?
+    }
+
+    /// Takes `bytes` as the content of a file called `name`.
+    pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(invalid(format!("{name} is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        let text = decode_text(bytes).map_err(|error| error.with_context(name))?;
+        Ok(Self { name: name.into(), text: text.into() })
+    }
+
+    /// The name, for messages.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The text, with no byte-order mark and `\n` for every line end.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// An `invalid_input` error that names this file.
+    pub fn error(&self, cause: impl fmt::Display) -> Error {
+        invalid(format!("{}: {cause}", self.name))
+    }
+
+    pub(super) fn error_at(&self, line: impl fmt::Display, cause: impl fmt::Display) -> Error {
+        self.error(format_args!("line {line}: {cause}"))
+    }
+}
+
+impl fmt::Debug for ConfigFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ConfigFile").field(&self.name).finish()
+    }
+}
+
+/// Reads a CA bundle for [`Network::extra_ca`](diskmoor_core::Network::extra_ca). An error names it.
+pub fn read_ca_file(path: impl AsRef<Path>) -> Result<Vec<u8>> {
+    let file = ConfigFile::read(path)?;
+    tls::ca_certificates(file.text().as_bytes()).map_err(|error| file.error(error))?;
+    Ok(file.text().into())
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark, as text with no mark and `\n` for every line end.
+pub fn decode_text(bytes: &[u8]) -> Result<String> {
+    let text = match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+            let before = &bytes[..error.utf8_error().valid_up_to()];
+            let line = before.split(|byte| *byte == b'\n').count();
+            invalid(format!("line {line}: this is not UTF-8 text"))
+        })?,
+    };
+    if text.contains('\0') {
+        return Err(invalid("this is not text, or is UTF-16 without a byte-order mark"));
+    }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
+    let (pairs, odd) = bytes.as_chunks();
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<String, _>>()
+        .ok()
+        .filter(|_| odd.is_empty())
+        .ok_or_else(|| invalid("this starts as UTF-16 text, but is cut short or garbled"))
+}

@@ -1,0 +1,10 @@
+//! Config files and environment variables, as people bring them.
+
+mod decode;
+mod env;
+mod file;
+mod ini;
+
+pub use env::{Env, parse_bool};
+pub use file::{ConfigFile, MAX_FILE_BYTES, decode_text, read_ca_file};
+pub use ini::{Ini, Section};

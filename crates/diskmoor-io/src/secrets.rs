@@ -1,0 +1,148 @@
+//! Credentials that may change while a provider lives.
+
+use std::{fmt, path::PathBuf, pin::Pin, sync::Arc};
+
+use diskmoor_core::{Error, ErrorKind, Result};
+use http::HeaderValue;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{config::ConfigFile, invalid};
+
+type Fetch<T> = dyn Fn() -> Pin<Box<dyn Future<Output = Result<T>> + Send>> + Send + Sync;
+
+/// A fixed value, or a closure that is asked each time. `Debug` shows neither.
+#[derive(Clone)]
+pub struct Source<T>(Kind<T>);
+
+#[derive(Clone)]
+enum Kind<T> {
+    Fixed(T),
+    Fetched(Arc<Fetch<T>>),
+}
+
+impl<T: Clone> Source<T> {
+    /// Always `value`.
+    pub fn fixed(value: T) -> Self {
+        Self(Kind::Fixed(value))
+    }
+
+    /// Whatever `fetch` gives at the time.
+    pub fn from_fn<F, Fut>(fetch: F) -> Self
+    where
+        F: Fn() -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<T>> + Send + 'static,
+    {
+        Self(Kind::Fetched(Arc::new(move || Box::pin(fetch()))))
+    }
+
+    /// The value, if it never changes.
+    pub fn as_fixed(&self) -> Option<&T> {
+        match &self.0 {
+            Kind::Fixed(value) => Some(value),
+            Kind::Fetched(_) => None,
+        }
+    }
+
+    /// The present value.
+    pub async fn get(&self) -> Result<T> {
+        match &self.0 {
+            Kind::Fixed(value) => Ok(value.clone()),
+            Kind::Fetched(fetch) => fetch().await,
+        }
+    }
+}
+
+impl<T> fmt::Debug for Source<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Source(..)")
+    }
+}
+
+/// A bearer token. Spaces around it and a leading `Bearer ` are dropped.
+#[derive(Clone, Debug)]
+pub struct BearerToken(Token);
+
+#[derive(Clone, Debug)]
+enum Token {
+    Text(SecretString),
+    File(PathBuf),
+    Fetched(Source<String>),
+}
+
+impl BearerToken {
+    /// Always `token`.
+    pub fn text(token: impl Into<String>) -> Self {
+        Self(Token::Text(token.into().into()))
+    }
+
+    /// What `path` holds. It is read for every request, so a rotation takes effect at once.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self(Token::File(path.into()))
+    }
+
+    /// Whatever `fetch` gives. It is asked for every request.
+    pub fn from_fn<F, Fut>(fetch: F) -> Self
+    where
+        F: Fn() -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<String>> + Send + 'static,
+    {
+        Self(Token::Fetched(Source::from_fn(fetch)))
+    }
+
+    /// Checks a text or a file, for a builder. A closure is not called.
+    pub async fn validate(&mut self) -> Result<()> {
+        match &self.0 {
+            Token::Text(token) => bearer_header(token.expose_secret()).map(drop),
+            Token::File(path) => {
+                let file = ConfigFile::read_async(path).await?;
+                bearer_header(file.text()).map_err(|error| file.error(error))?;
+                // A pipe, as in `<(gcloud auth print-access-token)`, can be read only once.
+                if !path.is_file() {
+                    *self = Self::text(file.text());
+                }
+                Ok(())
+            }
+            Token::Fetched(_) => Ok(()),
+        }
+    }
+
+    /// The value of `Authorization`.
+    pub async fn header(&self) -> Result<HeaderValue> {
+        match &self.0 {
+            Token::Text(token) => bearer_header(token.expose_secret()),
+            Token::Fetched(source) => bearer_header(&source.get().await?),
+            Token::File(path) => ConfigFile::read_async(path)
+                .await
+                .and_then(|file| bearer_header(file.text()).map_err(|error| file.error(error)))
+                // It may have been caught in the middle of a rotation.
+                .map_err(|error| {
+                    Error::new(ErrorKind::Unauthenticated, error.message()).with_retryable(true)
+                }),
+        }
+    }
+}
+
+/// `Bearer <token>`, marked as sensitive. Blank lines, `#` lines and quotes around it are dropped.
+pub fn bearer_header(text: &str) -> Result<HeaderValue> {
+    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let words: Vec<_> =
+        lines.iter().flat_map(|line| line.trim_matches(['"', '\'']).split_whitespace()).collect();
+    let token = match words[..] {
+        [] => return Err(invalid("the token is empty")),
+        [token] => token,
+        [scheme, token] if scheme.eq_ignore_ascii_case("bearer") => token,
+        _ => return Err(invalid("expected one bearer token, and found several words")),
+    };
+    sensitive_header(&format!("Bearer {token}"))
+}
+
+/// A header value that `Debug` hides.
+pub fn sensitive_header(value: &str) -> Result<HeaderValue> {
+    let mut header = HeaderValue::from_str(value)
+        .ok()
+        .filter(|_| value.is_ascii())
+        .ok_or_else(|| invalid("the token has a character that HTTP cannot carry"))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
