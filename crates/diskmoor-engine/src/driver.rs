@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use diskmoor_core::{
-    AttachOptions, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, Error, InstanceId,
-    InstanceStatus, PowerState, Presence, Result, Scope,
+    AttachOptions, AttachState, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, Error,
+    InstanceId, InstanceStatus, PowerState, Presence, Result, Scope,
 };
 
 use crate::{Calls, Charge, Schedule};
@@ -283,6 +283,11 @@ impl Goal {
     pub fn is_forced(&self) -> bool {
         matches!(self, Self::Detach(options) if options.force)
     }
+
+    /// The state of a disk on its way to this goal.
+    pub(crate) fn transit(&self) -> AttachState {
+        if self.is_attach() { AttachState::Attaching } else { AttachState::Detaching }
+    }
 }
 
 /// One disk's part in a write.
@@ -306,6 +311,19 @@ impl<D: Driver> Change<D> {
     /// keeps it for a later write.
     pub fn leave_out(&mut self, reason: Error) {
         self.left_out = Some(reason);
+    }
+}
+
+impl<D: Driver> Clone for Change<D> {
+    fn clone(&self) -> Self {
+        Self {
+            disk: self.disk.clone(),
+            goal: self.goal.clone(),
+            link: self.link.clone(),
+            read: self.read.clone(),
+            token: self.token,
+            left_out: self.left_out.clone(),
+        }
     }
 }
 
