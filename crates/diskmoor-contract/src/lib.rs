@@ -6,6 +6,7 @@
 
 mod case;
 mod cases;
+pub mod memory;
 mod outcome;
 mod results;
 mod rig;

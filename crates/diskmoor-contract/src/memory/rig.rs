@@ -1,0 +1,194 @@
+//! The contract's rig over the cloud in memory.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use async_trait::async_trait;
+use diskmoor_core::{AttachState, DiskId, InstanceId, PowerState, Tuning, VolumeProvider};
+
+use super::{
+    MemoryCloud, MemoryProvider,
+    driver::{Login, request_id},
+};
+use crate::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
+
+/// A [`Rig`] over a [`MemoryCloud`]. Delegate to it to run the suite on a wrapper of your own,
+/// such as a cache or a proxy around another provider.
+#[derive(Debug)]
+pub struct MemoryRig {
+    cloud: MemoryCloud,
+    made: AtomicU64,
+}
+
+impl MemoryRig {
+    /// A rig for one case. Faults reach the whole cloud, so give each case its own.
+    pub fn new(cloud: MemoryCloud) -> Self {
+        Self { cloud, made: AtomicU64::new(0) }
+    }
+
+    fn name(&self, kind: &str) -> String {
+        format!("{kind}-{}", self.made.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+#[async_trait]
+impl Rig for MemoryRig {
+    async fn provider(&self, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
+        Ok(Arc::new(self.cloud.tuned_provider(tuning)?))
+    }
+
+    async fn create_instance(&self) -> Step<InstanceId> {
+        let instance = self.cloud.add_instance(self.name("instance"));
+        self.cloud.set_instance_zone(&instance, "near")?;
+        Ok(instance)
+    }
+
+    async fn create_disk(&self) -> Step<DiskId> {
+        Ok(self.cloud.add_disk(self.name("disk")))
+    }
+
+    async fn holders(&self, disk: &DiskId) -> Step<BTreeMap<InstanceId, AttachState>> {
+        Ok(self.cloud.holders(disk))
+    }
+
+    async fn provider_with(&self, setup: Setup, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
+        match setup {
+            Setup::WrongCredentials => {
+                Ok(Arc::new(MemoryProvider::new(self.cloud.clone(), tuning, Login::Wrong)?))
+            }
+            Setup::WrongScope => skip("the in-memory cloud has no accounts or regions"),
+            _ => skip("the in-memory cloud has no TLS"),
+        }
+    }
+
+    async fn create_shared_disk(&self) -> Step<DiskId> {
+        Ok(self.cloud.add_shared_disk(self.name("shared")))
+    }
+
+    async fn create_distant_disk(&self) -> Step<DiskId> {
+        let disk = self.create_disk().await?;
+        self.cloud.set_disk_zone(&disk, "far")?;
+        Ok(disk)
+    }
+
+    async fn create_instance_with_boot_disk(&self) -> Step<(InstanceId, DiskId)> {
+        let instance = self.create_instance().await?;
+        let disk = self.cloud.add_boot_disk(&instance, self.name("boot"))?;
+        Ok((instance, disk))
+    }
+
+    async fn create_full_instance(&self) -> Step<InstanceId> {
+        let instance = self.create_instance().await?;
+        let room = self.cloud.world().settings.disks_per_instance;
+        for _ in 0..room {
+            self.cloud.attach_directly(&instance, &self.create_disk().await?)?;
+        }
+        Ok(instance)
+    }
+
+    async fn record(&self, instance: &InstanceId, disk: &DiskId) -> Step<Record> {
+        let Some(tie) = self.cloud.world().tie(instance, disk) else {
+            return fail(format_args!("{instance} does not hold {disk}"));
+        };
+        Ok(Record {
+            slot: Some(tie.lun.to_string()),
+            device_path: tie.attachment().device_paths.pop(),
+            read_only: Some(tie.read_only),
+            deleted_with_instance: None,
+        })
+    }
+
+    async fn set_condition(&self, instance: &InstanceId, condition: Condition) -> Step {
+        let power = match condition {
+            Condition::Running => PowerState::Running,
+            Condition::Starting => PowerState::Starting,
+            Condition::Stopping => PowerState::Stopping,
+            Condition::Stopped => PowerState::Stopped,
+            Condition::Suspended | Condition::Paused => PowerState::Suspended,
+            Condition::HostLost | Condition::Restarting => PowerState::Unknown,
+        };
+        Ok(self.cloud.set_power(instance, power)?)
+    }
+
+    async fn delete_instance(&self, instance: &InstanceId) -> Step {
+        Ok(self.cloud.delete_instance(instance)?)
+    }
+
+    async fn delete_instance_leaving_records(&self, instance: &InstanceId) -> Step {
+        Ok(self.cloud.delete_instance_leaving_records(instance)?)
+    }
+
+    async fn restore_instance(&self, instance: &InstanceId) -> Step {
+        self.cloud.add_instance(instance);
+        Ok(())
+    }
+
+    async fn delete_disk(&self, disk: &DiskId) -> Step {
+        Ok(self.cloud.delete_disk(disk)?)
+    }
+
+    async fn attach_directly(&self, instance: &InstanceId, disk: &DiskId) -> Step {
+        Ok(self.cloud.attach_directly(instance, disk)?)
+    }
+
+    async fn detach_directly(&self, instance: &InstanceId, disk: &DiskId) -> Step {
+        self.cloud.detach_directly(instance, disk);
+        Ok(())
+    }
+
+    async fn instance_spellings(&self, instance: &InstanceId) -> Step<Vec<InstanceId>> {
+        Ok(vec![format!("memory:///{instance}").into()])
+    }
+
+    async fn disk_spellings(&self, disk: &DiskId) -> Step<Vec<DiskId>> {
+        Ok(vec![format!("memory:///{disk}").into()])
+    }
+
+    fn malformed_instances(&self) -> Vec<InstanceId> {
+        vec!["two words".into(), "memory:///".into()]
+    }
+
+    fn malformed_disks(&self) -> Vec<DiskId> {
+        vec!["two words".into(), "memory:///".into()]
+    }
+
+    async fn foreign_instances(&self) -> Step<Vec<InstanceId>> {
+        Ok(vec!["memory://elsewhere/instance-0".into()])
+    }
+
+    async fn inject(&self, fault: Fault) -> Step {
+        self.cloud.inject(fault).or_else(skip)
+    }
+
+    async fn clear_faults(&self) -> Step {
+        self.cloud.clear_faults();
+        Ok(())
+    }
+
+    async fn hold_operations(&self) -> Step {
+        self.cloud.hold_operations();
+        Ok(())
+    }
+
+    async fn release_operations(&self) -> Step {
+        self.cloud.release_operations();
+        Ok(())
+    }
+
+    async fn traffic(&self) -> Step<Traffic> {
+        Ok(self.cloud.traffic())
+    }
+
+    async fn request_ids(&self) -> Step<Vec<String>> {
+        Ok((1..=self.cloud.traffic().requests).map(request_id).collect())
+    }
+
+    async fn secrets(&self) -> Step<Vec<String>> {
+        skip("the in-memory cloud has no secrets")
+    }
+}
