@@ -1,0 +1,29 @@
+//! One wire protocol for each cloud.
+
+// pub mod aws;
+
+// pub mod azure;
+
+// pub mod gce;
+
+// pub mod openstack;
+
+// pub mod vsphere;
+
+use crate::Cloud;
+use crate::front::Front;
+
+/// A new front for `cloud`: `Some(Box::<aws::AwsFront>::default())`.
+pub(crate) fn front_for(cloud: Cloud) -> Option<Box<dyn Front>> {
+    match cloud {
+        Cloud::Aws => None,
+
+        Cloud::Azure => None,
+
+        Cloud::Gce => None,
+
+        Cloud::OpenStack => None,
+
+        Cloud::Vsphere => None,
+    }
+}

@@ -1,0 +1,20 @@
+//! One model of a cloud, which knows no wire protocol.
+
+mod auth;
+mod operation;
+mod past;
+mod quota;
+mod record;
+mod resource;
+mod schedule;
+mod world;
+
+pub use auth::Auth;
+pub use operation::{
+    Change, Failure, Fate, Hold, NewOperation, Operation, OperationId, OperationState, Timing,
+};
+pub use past::{Revision, Staleness};
+pub use quota::{Bucket, Quotas};
+pub use record::{Event, Record};
+pub use resource::{Attrs, Disk, Instance, Link, Phase, Power};
+pub use world::{Deletion, Refusal, World};

@@ -1,0 +1,291 @@
+//! Starting, holding and finishing operations.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+use super::{
+    Attrs, Change, Event, Failure, Fate, Hold, Link, NewOperation, Operation, OperationId,
+    OperationState, Phase, World,
+};
+use crate::front::Until;
+
+/// Clouds forget finished operations too, and this keeps a long run's memory flat.
+const FINISHED_KEPT: usize = 10_000;
+
+#[derive(Debug)]
+pub(crate) struct Schedule {
+    operations: BTreeMap<OperationId, Operation>,
+    last_id: u64,
+    unfinished: BTreeMap<String, BTreeSet<OperationId>>,
+    finished: VecDeque<OperationId>,
+    /// Queued operations with nothing ahead of them.
+    ready: BTreeSet<OperationId>,
+    due: BTreeSet<(Instant, OperationId)>,
+    hold: Option<Hold>,
+    fates: VecDeque<(Option<String>, Fate)>,
+    watchers: BTreeMap<OperationId, watch::Sender<()>>,
+    progress: watch::Sender<()>,
+    /// Finished operations that the front has not been told of.
+    pub(crate) unreported: VecDeque<OperationId>,
+    /// Tells the clock that the next deadline may have moved.
+    pub(crate) alarm: Arc<Notify>,
+    pub(crate) rng: fastrand::Rng,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        Self {
+            operations: BTreeMap::new(),
+            last_id: 0,
+            unfinished: BTreeMap::new(),
+            finished: VecDeque::new(),
+            ready: BTreeSet::new(),
+            due: BTreeSet::new(),
+            hold: None,
+            fates: VecDeque::new(),
+            watchers: BTreeMap::new(),
+            progress: watch::Sender::new(()),
+            unreported: VecDeque::new(),
+            alarm: Arc::default(),
+            rng: fastrand::Rng::with_seed(0),
+        }
+    }
+}
+
+impl Schedule {
+    pub(crate) fn next_due(&self) -> Option<Instant> {
+        self.due.first().filter(|_| self.hold.is_none()).map(|(at, _)| *at)
+    }
+
+    pub(crate) fn pop_ready(&mut self) -> Option<OperationId> {
+        if self.hold == Some(Hold::BeforeStart) { None } else { self.ready.pop_first() }
+    }
+
+    /// A receiver that changes when `until` comes to hold, or `None` if it holds already.
+    pub(crate) fn watch(&mut self, until: Until) -> Option<watch::Receiver<()>> {
+        let id = match until {
+            Until::AnyProgress => return Some(self.progress.subscribe()),
+            Until::Started(id) if self.operations.get(&id)?.state == OperationState::Queued => id,
+            Until::Finished(id) if !self.operations.get(&id)?.is_finished() => id,
+            _ => return None,
+        };
+        Some(self.watchers.entry(id).or_default().subscribe())
+    }
+
+    fn announce(&mut self, id: OperationId) {
+        // Dropping the sender wakes its receivers.
+        self.watchers.remove(&id);
+        self.progress.send_replace(());
+    }
+
+    fn take_fate(&mut self, changes: &[Change]) -> Option<Fate> {
+        let falls_on = |wanted: &Option<String>| {
+            changes.iter().any(|change| wanted.as_ref().is_none_or(|disk| disk == change.disk()))
+        };
+        let index = self.fates.iter().position(|(disk, _)| falls_on(disk))?;
+        self.fates.remove(index).map(|(_, fate)| fate)
+    }
+}
+
+impl World {
+    /// Accepts an operation, with no check. It never finishes within this call.
+    pub fn begin(&mut self, new: NewOperation) -> OperationId {
+        let NewOperation { instance, changes, attrs, queued, foreign, duration, mut fate } = new;
+        if !foreign {
+            self.record_dangers(&instance, &changes);
+            fate = fate.or_else(|| self.schedule.take_fate(&changes));
+        }
+        let detaches = changes.iter().any(|change| matches!(change, Change::Detach { .. }));
+        let range = if detaches { &self.timing.detach } else { &self.timing.attach };
+        let schedule = &mut self.schedule;
+        let spread = range.end().saturating_sub(*range.start());
+        let duration = duration.unwrap_or(*range.start() + spread.mul_f64(schedule.rng.f64()));
+
+        schedule.last_id += 1;
+        let id = OperationId(schedule.last_id);
+        let line = schedule.unfinished.entry(instance.clone()).or_default();
+        if queued && line.is_empty() {
+            schedule.ready.insert(id);
+        }
+        line.insert(id);
+        let operation = Operation {
+            id,
+            instance,
+            changes,
+            state: OperationState::Queued,
+            foreign,
+            accepted_at: SystemTime::now(),
+            finished_at: None,
+            duration,
+            attrs,
+            fate,
+        };
+        schedule.operations.insert(id, operation);
+        self.record.note(|| Event::Accepted(id));
+        if !queued {
+            self.start(id);
+        }
+        id
+    }
+
+    fn record_dangers(&mut self, instance: &str, changes: &[Change]) {
+        for change in changes {
+            let disk = change.disk();
+            match change {
+                Change::Attach(link) if link.delete_with_instance => {
+                    self.record.marked_for_deletion.insert(disk.to_owned());
+                }
+                Change::Attach(_) => {}
+                Change::Detach { force, .. } => {
+                    if *force {
+                        self.record.forced.insert(disk.to_owned());
+                    }
+                    if self.link(instance, disk).is_some_and(|link| link.boot) {
+                        self.record.boot_detached.insert(disk.to_owned());
+                    }
+                }
+            }
+        }
+    }
+
+    pub(crate) fn start(&mut self, id: OperationId) {
+        let Some(operation) = self.schedule.operations.get_mut(&id) else { return };
+        if operation.state != OperationState::Queued {
+            return;
+        }
+        operation.state = OperationState::Running;
+        let Operation { instance, changes, duration, fate, .. } = operation.clone();
+        if fate != Some(Fate::Hang) {
+            self.schedule.due.insert((Instant::now() + duration, id));
+            self.schedule.alarm.notify_one();
+        }
+        let mut overtaken = BTreeSet::new();
+        for change in changes {
+            overtaken.extend(self.link(&instance, change.disk()).and_then(|link| link.operation));
+            match change {
+                Change::Attach(link) => {
+                    self.put_link(Link { phase: Phase::Attaching, operation: Some(id), ..link });
+                }
+                Change::Detach { disk, .. } => self.edit_link(&instance, &disk, |link| {
+                    (link.phase, link.operation) = (Phase::Detaching, Some(id));
+                }),
+            }
+        }
+        for earlier in overtaken {
+            if self.links_changed_by(earlier).is_empty() {
+                self.finish(earlier, Err(Failure::Superseded));
+            }
+        }
+        self.schedule.announce(id);
+    }
+
+    fn links_changed_by(&self, id: OperationId) -> Vec<Link> {
+        let Some(operation) = self.operation(id) else { return Vec::new() };
+        let links =
+            operation.changes.iter().filter_map(|c| self.link(&operation.instance, c.disk()));
+        links.filter(|link| link.operation == Some(id)).cloned().collect()
+    }
+
+    /// Ends an unfinished operation now, even one that is held or hangs.
+    pub fn finish(&mut self, id: OperationId, outcome: Result<(), Failure>) {
+        if outcome.is_ok() {
+            self.start(id);
+        }
+        for link in self.links_changed_by(id) {
+            if (link.phase == Phase::Detaching) == outcome.is_ok() {
+                self.remove_link(&link.instance, &link.disk);
+            } else {
+                self.put_link(Link { phase: Phase::Attached, operation: None, ..link });
+            }
+        }
+        let schedule = &mut self.schedule;
+        let Some(operation) = schedule.operations.get_mut(&id).filter(|op| !op.is_finished())
+        else {
+            return;
+        };
+        operation.state =
+            outcome.map_or_else(OperationState::Failed, |()| OperationState::Succeeded);
+        operation.finished_at = Some(SystemTime::now());
+        let instance = operation.instance.clone();
+        if let Some(line) = schedule.unfinished.get_mut(&instance) {
+            line.remove(&id);
+            match line.first() {
+                Some(next) => _ = schedule.ready.insert(*next),
+                None => _ = schedule.unfinished.remove(&instance),
+            }
+        }
+        schedule.finished.push_back(id);
+        if schedule.finished.len() > FINISHED_KEPT
+            && let Some(oldest) = schedule.finished.pop_front()
+        {
+            schedule.operations.remove(&oldest);
+        }
+        schedule.unreported.push_back(id);
+        schedule.announce(id);
+        self.record.note(|| Event::Finished(id));
+    }
+
+    /// Finishes one operation whose time is up, if there is one.
+    pub(crate) fn finish_one_due(&mut self) -> bool {
+        if self.schedule.next_due().is_none_or(|at| at > Instant::now()) {
+            return false;
+        }
+        let Some((_, id)) = self.schedule.due.pop_first() else { return false };
+        match self.operation(id).and_then(|operation| operation.fate.clone()) {
+            Some(Fate::Fail(failure)) => self.finish(id, Err(failure)),
+            _ => self.finish(id, Ok(())),
+        }
+        true
+    }
+
+    /// An operation, unless it finished long ago.
+    pub fn operation(&self, id: OperationId) -> Option<&Operation> {
+        self.schedule.operations.get(&id)
+    }
+
+    /// An operation's attributes, to change.
+    pub fn operation_attrs(&mut self, id: OperationId) -> Option<&mut Attrs> {
+        self.schedule.operations.get_mut(&id).map(|operation| &mut operation.attrs)
+    }
+
+    /// Every operation still remembered, oldest first.
+    pub fn operations(&self) -> impl DoubleEndedIterator<Item = &Operation> {
+        self.schedule.operations.values()
+    }
+
+    /// Every unfinished operation, by instance.
+    pub fn unfinished(&self) -> impl Iterator<Item = &Operation> {
+        self.schedule.unfinished.values().flatten().filter_map(|id| self.operation(*id))
+    }
+
+    /// An instance's unfinished operations, oldest first.
+    pub fn unfinished_on(&self, instance: &str) -> impl Iterator<Item = &Operation> {
+        let line = self.schedule.unfinished.get(instance);
+        line.into_iter().flatten().filter_map(|id| self.operation(*id))
+    }
+
+    /// Holds every operation, present and future, until [`release`](Self::release).
+    pub fn hold(&mut self, hold: Hold) {
+        self.schedule.hold = Some(hold);
+    }
+
+    /// Lets operations go on.
+    pub fn release(&mut self) {
+        self.schedule.hold = None;
+        self.schedule.alarm.notify_one();
+    }
+
+    /// Plans the end of the next operation that a client begins on `disk`, or on any disk.
+    pub fn plan_fate(&mut self, disk: Option<&str>, fate: Fate) {
+        self.schedule.fates.push_back((disk.map(str::to_owned), fate));
+    }
+
+    /// Forgets the planned fates that have not fallen yet.
+    pub fn clear_fates(&mut self) {
+        self.schedule.fates.clear();
+    }
+}

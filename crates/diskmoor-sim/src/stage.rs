@@ -1,0 +1,91 @@
+//! Everything behind a simulator's one lock.
+
+use std::any::Any;
+
+use crate::front::{DiskSpec, Front, InstanceSpec};
+use crate::host::fault::Faults;
+use crate::host::log::Log;
+use crate::model::{Change, Link, NewOperation, OperationId, OperationState, World};
+
+/// Everything behind a simulator's one lock.
+#[derive(Debug)]
+pub struct Stage {
+    /// The model.
+    pub world: World,
+    /// The wire protocol.
+    pub front: Box<dyn Front>,
+    /// The injected faults.
+    pub faults: Faults,
+    /// The requests received.
+    pub log: Log,
+}
+
+impl Stage {
+    pub(crate) fn new(front: Box<dyn Front>) -> Self {
+        Self { world: World::default(), front, faults: Faults::default(), log: Log::default() }
+    }
+
+    /// The front as its own type, with the world.
+    pub fn front_as<F: Front>(&mut self) -> Option<(&mut F, &mut World)> {
+        (self.front.as_mut() as &mut dyn Any).downcast_mut().map(|front| (front, &mut self.world))
+    }
+
+    /// Creates an instance with its boot disk, and returns its ID.
+    pub fn add_instance(&mut self, spec: &InstanceSpec) -> String {
+        self.seed(|stage| stage.front.create_instance(&mut stage.world, spec))
+    }
+
+    /// Creates a free disk, and returns its ID.
+    pub fn add_disk(&mut self, spec: &DiskSpec) -> String {
+        self.seed(|stage| stage.front.create_disk(&mut stage.world, spec))
+    }
+
+    /// Makes changes that leave no events and no earlier versions.
+    pub fn seed<T>(&mut self, changes: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.world.seeding, true);
+        let result = changes(self);
+        self.world.seeding = before;
+        result
+    }
+
+    /// Attaches a disk at once, as another client.
+    pub fn attach_now(&mut self, instance: &str, disk: &str) {
+        let link = self.new_link(instance, disk);
+        self.world.put_link(link);
+    }
+
+    /// Begins an attach, as another client.
+    pub fn begin_attach(&mut self, instance: &str, disk: &str) -> OperationId {
+        let changes = vec![Change::Attach(self.new_link(instance, disk))];
+        self.world.begin(NewOperation::new(instance, changes).by_another_client())
+    }
+
+    /// Begins a detach, as another client.
+    pub fn begin_detach(&mut self, instance: &str, disk: &str) -> OperationId {
+        let changes = vec![Change::detach(disk)];
+        self.world.begin(NewOperation::new(instance, changes).by_another_client())
+    }
+
+    fn new_link(&mut self, instance: &str, disk: &str) -> Link {
+        self.front.new_link(&mut self.world, instance, disk)
+    }
+
+    /// Starts and finishes every operation whose time has come.
+    pub(crate) fn catch_up(&mut self) {
+        let Self { world, front, .. } = self;
+        loop {
+            if let Some(id) = world.schedule.unreported.pop_front() {
+                front.operation_finished(world, id);
+            } else if let Some(id) = world.schedule.pop_ready() {
+                if world.operation(id).is_some_and(|op| op.state == OperationState::Queued) {
+                    match front.operation_starting(world, id) {
+                        Ok(()) => world.start(id),
+                        Err(failure) => world.finish(id, Err(failure)),
+                    }
+                }
+            } else if !world.finish_one_due() {
+                return;
+            }
+        }
+    }
+}

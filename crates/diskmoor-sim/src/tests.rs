@@ -1,0 +1,1 @@
+//! The model and the host, through a front of the smallest kind.
