@@ -1,3 +1,7 @@
-//! Project chores.
+//! `cargo xtask`.
 
-fn main() {}
+use clap::Parser;
+
+fn main() -> anyhow::Result<()> {
+    xtask::Xtask::parse().run()
+}

@@ -1,0 +1,30 @@
+//! Project chores, one module a command.
+
+pub mod lab;
+pub mod support;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Project chores
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+pub struct Xtask {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run the contract suite and the command line against a back end that we did not write
+    Lab(lab::Args),
+}
+
+impl Xtask {
+    /// Runs the chosen command.
+    pub fn run(self) -> Result<()> {
+        match self.command {
+            Command::Lab(args) => lab::run(&args),
+        }
+    }
+}
