@@ -53,20 +53,22 @@ impl SimulatorBuilder {
     }
 
     pub(crate) fn start_with(self, front: Box<dyn Front>) -> Result<Simulator, Error> {
-        let identity = self.tls.then(tls::identity).transpose()?;
-        let listener = Listener::bind(self.port, identity)?;
-        let other = Listener::bind(0, identity)?;
-
         let mut stage = Stage::new(front);
         stage.world.schedule.rng.seed(self.seed);
         stage.faults.rng.seed(!self.seed);
         stage.world.record.skip_events = self.counts_only;
         stage.log.counts_only = self.counts_only;
+        self.serve(Arc::new(Mutex::new(stage)), true)
+    }
 
+    fn serve(&self, stage: Arc<Mutex<Stage>>, run_clock: bool) -> Result<Simulator, Error> {
+        let identity = self.tls.then(tls::identity).transpose()?;
+        let listener = Listener::bind(self.port, identity)?;
+        let other = Listener::bind(0, identity)?;
         let ca_pem = identity.map(|identity| identity.ca_pem.clone());
         let running = watch::Sender::new(());
         let host = Arc::new(Host {
-            stage: Mutex::new(stage),
+            stage,
             endpoint: Endpoint { origin: listener.origin.clone(), ca_pem },
             other_origin: other.origin.clone(),
             running: running.subscribe(),
@@ -75,7 +77,9 @@ impl SimulatorBuilder {
         let (cloud, decoy) = (host.clone(), host.clone());
         tasks.spawn(listener.serve(move |request| cloud.clone().answer(request)));
         tasks.spawn(other.serve(move |request| decoy.clone().answer_stray(request)));
-        tasks.spawn(host.clone().run_clock());
+        if run_clock {
+            tasks.spawn(host.clone().run_clock());
+        }
         Ok(Simulator { cloud: self.cloud, host, _alive: Arc::new((tasks, running)) })
     }
 }
@@ -119,6 +123,12 @@ impl Simulator {
     #[doc(hidden)]
     pub fn other_origin(&self) -> &str {
         &self.host.other_origin
+    }
+
+    /// The same cloud on another port, with or without TLS. Its clock stops with this one's.
+    #[doc(hidden)]
+    pub fn twin(&self, tls: bool) -> Result<Self, Error> {
+        Self::builder(self.cloud).tls(tls).serve(self.host.stage.clone(), false)
     }
 
     /// What points a client here.

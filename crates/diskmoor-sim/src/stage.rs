@@ -5,7 +5,9 @@ use std::any::Any;
 use crate::front::{DiskSpec, Front, InstanceSpec};
 use crate::host::fault::Faults;
 use crate::host::log::Log;
-use crate::model::{Change, Link, NewOperation, OperationId, OperationState, World};
+use crate::model::{
+    Change, Instance, Link, NewOperation, OperationId, OperationState, Power, World,
+};
 
 /// Everything behind a simulator's one lock.
 #[derive(Debug)]
@@ -38,6 +40,16 @@ impl Stage {
     /// Creates a free disk, and returns its ID.
     pub fn add_disk(&mut self, spec: &DiskSpec) -> String {
         self.seed(|stage| stage.front.create_disk(&mut stage.world, spec))
+    }
+
+    /// Brings a deleted instance back, running and with a new boot disk. False if there was none.
+    pub fn restore_instance(&mut self, id: &str) -> bool {
+        let Some(deleted) = self.world.deleted_instance(id).cloned() else { return false };
+        self.world.insert_instance(Instance { power: Power::Running, ..deleted });
+        let disk = self.add_disk(&DiskSpec::default());
+        let link = self.new_link(id, &disk);
+        self.world.put_link(Link { boot: true, ..link });
+        true
     }
 
     /// Makes changes that leave no events and no earlier versions.

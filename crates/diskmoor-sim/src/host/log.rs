@@ -18,6 +18,8 @@ pub struct Logged {
     pub at: Instant,
     /// The status of its answer, once there is one.
     pub status: Option<u16>,
+    /// Its answer, once there is one.
+    pub response: Option<Response>,
 }
 
 /// How many requests have arrived, those that met a fault included.
@@ -81,7 +83,8 @@ impl Log {
         *self.counts.by_call.entry(call.name).or_default() += 1;
         if !self.counts_only {
             let request = request.clone();
-            self.requests.push(Logged { call, request, at: Instant::now(), status: None });
+            let at = Instant::now();
+            self.requests.push(Logged { call, request, at, status: None, response: None });
         }
     }
 
@@ -89,6 +92,7 @@ impl Log {
         self.counts.throttled += u64::from(response.is_throttle);
         if let Ok(index) = self.requests.binary_search_by_key(&serial, |l| l.request.serial) {
             self.requests[index].status = Some(response.status);
+            self.requests[index].response = Some(response.clone());
         }
     }
 }

@@ -23,7 +23,7 @@ const PROXY_PAGE: &str = "<html>\r\n<head><title>404 Not Found</title></head>\r\
 
 #[derive(Debug)]
 pub(crate) struct Host {
-    pub(crate) stage: Mutex<Stage>,
+    pub(crate) stage: Arc<Mutex<Stage>>,
     pub(crate) endpoint: Endpoint,
     pub(crate) other_origin: String,
     /// Closes when the simulator is dropped.

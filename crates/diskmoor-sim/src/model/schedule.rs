@@ -27,6 +27,7 @@ pub(crate) struct Schedule {
     due: BTreeSet<(Instant, OperationId)>,
     hold: Option<Hold>,
     fates: VecDeque<(Option<String>, Fate)>,
+    standing_fate: Option<Fate>,
     watchers: BTreeMap<OperationId, watch::Sender<()>>,
     progress: watch::Sender<()>,
     /// Finished operations that the front has not been told of.
@@ -47,6 +48,7 @@ impl Default for Schedule {
             due: BTreeSet::new(),
             hold: None,
             fates: VecDeque::new(),
+            standing_fate: None,
             watchers: BTreeMap::new(),
             progress: watch::Sender::new(()),
             unreported: VecDeque::new(),
@@ -86,8 +88,10 @@ impl Schedule {
         let falls_on = |wanted: &Option<String>| {
             changes.iter().any(|change| wanted.as_ref().is_none_or(|disk| disk == change.disk()))
         };
-        let index = self.fates.iter().position(|(disk, _)| falls_on(disk))?;
-        self.fates.remove(index).map(|(_, fate)| fate)
+        match self.fates.iter().position(|(disk, _)| falls_on(disk)) {
+            Some(index) => self.fates.remove(index).map(|(_, fate)| fate),
+            None => self.standing_fate.clone().filter(|_| !changes.is_empty()),
+        }
     }
 }
 
@@ -284,8 +288,14 @@ impl World {
         self.schedule.fates.push_back((disk.map(str::to_owned), fate));
     }
 
+    /// Plans the end of every operation that a client begins from now on.
+    pub fn plan_every_fate(&mut self, fate: Fate) {
+        self.schedule.standing_fate = Some(fate);
+    }
+
     /// Forgets the planned fates that have not fallen yet.
     pub fn clear_fates(&mut self) {
+        self.schedule.standing_fate = None;
         self.schedule.fates.clear();
     }
 }

@@ -1,0 +1,302 @@
+//! The contract's rig, over the simulator.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
+use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
+use diskmoor_sim::Simulator;
+use diskmoor_sim::unstable::{Auth, Change, Deletion, DiskSpec, Hold, Phase, Request, Stage};
+
+use crate::{Adapter, Client, Feature, faults};
+
+/// A simulator of its own for one test.
+#[derive(Debug)]
+pub struct SimRig<A> {
+    adapter: A,
+    sim: Simulator,
+    /// Further ports of the same cloud, kept open for the providers that use them.
+    twins: Mutex<Vec<Simulator>>,
+}
+
+impl<A: Adapter> SimRig<A> {
+    /// Starts an empty simulator, on plain HTTP.
+    pub async fn start(adapter: A) -> Step<Self> {
+        let sim = Simulator::builder(adapter.cloud()).start().await?;
+        sim.with(|stage| adapter.prepare(stage));
+        Ok(Self { adapter, sim, twins: Mutex::default() })
+    }
+
+    /// The simulator.
+    pub fn sim(&self) -> &Simulator {
+        &self.sim
+    }
+
+    /// Runs `action` with the simulator locked.
+    pub fn with<T>(&self, action: impl FnOnce(&mut Stage) -> T) -> T {
+        self.sim.with(action)
+    }
+
+    /// What an ordinary provider is built from, for a test that builds its own.
+    pub fn client(&self, tuning: Tuning) -> Client {
+        Client {
+            sim: self.sim.clone(),
+            endpoint: self.sim.endpoint().to_owned(),
+            tuning,
+            network: Network::default(),
+            wrong_credentials: false,
+            wrong_scope: false,
+        }
+    }
+
+    /// The same, over TLS, without trust in the simulator's authority.
+    pub fn tls_client(&self, tuning: Tuning) -> Step<Client> {
+        let sim = self.sim.twin(true)?;
+        self.twins.lock().unwrap_or_else(PoisonError::into_inner).push(sim.clone());
+        Ok(Client { endpoint: sim.endpoint().to_owned(), sim, ..self.client(tuning) })
+    }
+
+    fn need(&self, feature: Feature) -> Step {
+        self.adapter.lacks(feature).map_or(Ok(()), skip)
+    }
+
+    fn add_disk(&self, spec: &DiskSpec) -> DiskId {
+        self.with(|stage| stage.add_disk(spec)).into()
+    }
+
+    /// Runs a deletion of the rig's own, which must not count as a provider's.
+    fn delete(&self, deletion: impl FnOnce(&mut Stage)) {
+        self.with(|stage| {
+            let by_providers = stage.world.record.deleted.clone();
+            deletion(stage);
+            stage.world.record.deleted = by_providers;
+        });
+    }
+}
+
+#[async_trait]
+impl<A: Adapter> Rig for SimRig<A> {
+    async fn provider(&self, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
+        self.adapter.provider(self.client(tuning)).await
+    }
+
+    async fn provider_with(&self, setup: Setup, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
+        self.need(Feature::Setup(setup))?;
+        let client = match setup {
+            Setup::WrongCredentials => Client { wrong_credentials: true, ..self.client(tuning) },
+            Setup::WrongScope => Client { wrong_scope: true, ..self.client(tuning) },
+            Setup::UntrustedTls => self.tls_client(tuning)?,
+            Setup::TrustedTls => {
+                let client = self.tls_client(tuning)?;
+                let network = Network::default().extra_ca(client.sim.ca_pem().unwrap_or_default());
+                Client { network, ..client }
+            }
+            Setup::UnverifiedTls => {
+                let network = Network::default().insecure_skip_verify(true);
+                Client { network, ..self.tls_client(tuning)? }
+            }
+            Setup::TlsToPlainPort => {
+                let endpoint = self.sim.endpoint().replace("http:", "https:");
+                Client { endpoint, ..self.client(tuning) }
+            }
+            _ => return fail(format_args!("the simulator's rig does not know {setup:?}")),
+        };
+        self.adapter.provider(client).await
+    }
+
+    async fn create_instance(&self) -> Step<InstanceId> {
+        Ok(self.with(|stage| stage.add_instance(&self.adapter.instance_spec())).into())
+    }
+
+    async fn create_disk(&self) -> Step<DiskId> {
+        Ok(self.add_disk(&self.adapter.disk_spec()))
+    }
+
+    async fn create_shared_disk(&self) -> Step<DiskId> {
+        self.need(Feature::SharedDisks)?;
+        Ok(self.add_disk(&DiskSpec { shareable: true, ..self.adapter.disk_spec() }))
+    }
+
+    async fn create_distant_disk(&self) -> Step<DiskId> {
+        self.need(Feature::Zones)?;
+        Ok(self.add_disk(&DiskSpec { zone: 1, ..self.adapter.disk_spec() }))
+    }
+
+    async fn create_instance_with_boot_disk(&self) -> Step<(InstanceId, DiskId)> {
+        let instance = self.create_instance().await?;
+        let boot = self.with(|stage| {
+            let links = &stage.world.instance(instance.as_str())?.links;
+            links.iter().find(|link| link.boot).map(|link| DiskId::new(&link.disk))
+        });
+        boot.map_or_else(|| fail("the front made no boot disk"), |boot| Ok((instance, boot)))
+    }
+
+    async fn create_full_instance(&self) -> Step<InstanceId> {
+        let instance = self.create_instance().await?;
+        self.with(|stage| self.adapter.fill(stage, instance.as_str()));
+        Ok(instance)
+    }
+
+    async fn holders(&self, disk: &DiskId) -> Step<BTreeMap<InstanceId, AttachState>> {
+        Ok(self.with(|Stage { world, .. }| {
+            let links = world.disk(disk.as_str()).into_iter().flat_map(|disk| &disk.links);
+            let mut holders: BTreeMap<_, _> =
+                links.map(|link| (InstanceId::new(&link.instance), state_of(link.phase))).collect();
+            // An attach that is still queued has no link yet.
+            for change in world.unfinished().flat_map(|operation| &operation.changes) {
+                if let Change::Attach(link) = change
+                    && link.disk == disk.as_str()
+                {
+                    holders
+                        .entry(InstanceId::new(&link.instance))
+                        .or_insert(AttachState::Attaching);
+                }
+            }
+            holders
+        }))
+    }
+
+    async fn record(&self, instance: &InstanceId, disk: &DiskId) -> Step<Record> {
+        self.with(|Stage { world, .. }| {
+            let Some(link) = world.link(instance.as_str(), disk.as_str()) else {
+                return fail(format_args!("{instance} does not hold {disk}"));
+            };
+            let mut record = Record::default();
+            record.slot = Some(link.slot.clone());
+            record.device_path = self.adapter.device_path(world, link);
+            record.read_only = Some(link.read_only);
+            record.deleted_with_instance = Some(link.delete_with_instance);
+            Ok(record)
+        })
+    }
+
+    async fn set_condition(&self, instance: &InstanceId, condition: Condition) -> Step {
+        self.need(Feature::Condition(condition))?;
+        self.with(|s| self.adapter.set_condition(&mut s.world, instance.as_str(), condition));
+        Ok(())
+    }
+
+    async fn delete_instance(&self, instance: &InstanceId) -> Step {
+        let deletion = self.adapter.deletion();
+        self.delete(|stage| stage.world.delete_instance(instance.as_str(), deletion));
+        Ok(())
+    }
+
+    async fn delete_instance_leaving_records(&self, instance: &InstanceId) -> Step {
+        self.need(Feature::LeftoverRecords)?;
+        self.delete(|stage| stage.world.delete_instance(instance.as_str(), Deletion::Leftover));
+        Ok(())
+    }
+
+    async fn restore_instance(&self, instance: &InstanceId) -> Step {
+        self.need(Feature::SameIdAgain)?;
+        if self.with(|stage| stage.restore_instance(instance.as_str())) {
+            Ok(())
+        } else {
+            fail(format_args!("{instance} was never deleted"))
+        }
+    }
+
+    async fn delete_disk(&self, disk: &DiskId) -> Step {
+        self.delete(|stage| stage.world.delete_disk(disk.as_str()));
+        Ok(())
+    }
+
+    async fn attach_directly(&self, instance: &InstanceId, disk: &DiskId) -> Step {
+        self.with(|stage| stage.attach_now(instance.as_str(), disk.as_str()));
+        Ok(())
+    }
+
+    async fn detach_directly(&self, instance: &InstanceId, disk: &DiskId) -> Step {
+        self.with(|stage| stage.world.remove_link(instance.as_str(), disk.as_str()));
+        Ok(())
+    }
+
+    async fn instance_spellings(&self, instance: &InstanceId) -> Step<Vec<InstanceId>> {
+        Ok(ids(self.with(|s| self.adapter.instance_spellings(&s.world, instance.as_str()))))
+    }
+
+    async fn disk_spellings(&self, disk: &DiskId) -> Step<Vec<DiskId>> {
+        Ok(ids(self.with(|stage| self.adapter.disk_spellings(&stage.world, disk.as_str()))))
+    }
+
+    fn malformed_instances(&self) -> Vec<InstanceId> {
+        ids(self.adapter.malformed_instances())
+    }
+
+    fn malformed_disks(&self) -> Vec<DiskId> {
+        ids(self.adapter.malformed_disks())
+    }
+
+    async fn foreign_instances(&self) -> Step<Vec<InstanceId>> {
+        self.need(Feature::ForeignIds)?;
+        Ok(ids(self.adapter.foreign_instances()))
+    }
+
+    async fn inject(&self, fault: Fault) -> Step {
+        self.need(Feature::Fault(fault))?;
+        self.with(|stage| faults::inject(stage, fault))
+    }
+
+    async fn clear_faults(&self) -> Step {
+        self.with(faults::clear);
+        Ok(())
+    }
+
+    async fn hold_operations(&self) -> Step {
+        self.with(|stage| stage.world.hold(Hold::BeforeFinish));
+        Ok(())
+    }
+
+    async fn release_operations(&self) -> Step {
+        self.with(|stage| stage.world.release());
+        Ok(())
+    }
+
+    async fn traffic(&self) -> Step<Traffic> {
+        Ok(self.with(|Stage { world, log, .. }| {
+            let record = &world.record;
+            let mut traffic = Traffic::default();
+            traffic.requests = log.counts.total();
+            traffic.writes = log.counts.writes;
+            traffic.forced = record.forced.len() as u64;
+            traffic.destructive = (record.deleted.len() + record.marked_for_deletion.len()) as u64;
+            traffic.leaks = log.strays.iter().filter(|stray| carries_secret(stray)).count() as u64;
+            traffic
+        }))
+    }
+
+    async fn request_ids(&self) -> Step<Vec<String>> {
+        self.need(Feature::RequestIds)?;
+        Ok(self.with(|stage| {
+            let responses = stage.log.requests.iter().filter_map(|logged| logged.response.as_ref());
+            responses.flat_map(|response| self.adapter.request_ids(response)).collect()
+        }))
+    }
+
+    async fn secrets(&self) -> Step<Vec<String>> {
+        let mut secrets = self.with(|stage| self.adapter.other_secrets(&stage.world));
+        secrets.push(Auth::MARKER.to_owned());
+        Ok(secrets)
+    }
+}
+
+fn ids<T, Id: From<T>>(texts: Vec<T>) -> Vec<Id> {
+    texts.into_iter().map(Id::from).collect()
+}
+
+fn state_of(phase: Phase) -> AttachState {
+    match phase {
+        Phase::Attaching => AttachState::Attaching,
+        Phase::Attached => AttachState::Attached,
+        Phase::Detaching => AttachState::Detaching,
+    }
+}
+
+fn carries_secret(request: &Request) -> bool {
+    let values = request.headers.values().filter_map(|value| value.to_str().ok());
+    let body = request.text();
+    ["authorization", "cookie"].iter().any(|name| request.headers.contains_key(*name))
+        || values.chain([&*body, &request.query]).any(|text| text.contains(Auth::MARKER))
+}
