@@ -1,0 +1,131 @@
+use std::collections::BTreeMap;
+
+use diskmoor_io::config::{ConfigFile, Env, MAX_FILE_BYTES};
+use serde::Deserialize;
+
+fn file(text: &str) -> ConfigFile {
+    ConfigFile::from_bytes("the.conf", text.as_bytes()).unwrap()
+}
+
+#[derive(Debug, Deserialize)]
+struct Login {
+    password: String,
+    port: Option<u16>,
+}
+
+#[test]
+fn every_encoding_gives_the_same_text() {
+    let saved = "\u{feff}é\r\nb\r\n";
+    let little: Vec<_> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let big: Vec<_> = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for bytes in [saved.as_bytes(), &little, &big] {
+        assert_eq!(ConfigFile::from_bytes("f", bytes).unwrap().text(), "é\nb\n");
+    }
+    let latin = ConfigFile::from_bytes("f", b"a\nb\xe9").unwrap_err();
+    assert_eq!(latin.message(), "f: line 2: this is not UTF-8 text");
+    ConfigFile::from_bytes("f", &little[..5]).unwrap_err();
+}
+
+#[test]
+fn a_missing_or_huge_file_is_named() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("cloud.conf");
+    assert!(ConfigFile::read(&path).unwrap_err().message().contains("cloud.conf"));
+    std::fs::write(&path, vec![b' '; MAX_FILE_BYTES + 1]).unwrap();
+    assert!(ConfigFile::read(&path).unwrap_err().message().ends_with("conf is larger than 4 MiB"));
+}
+
+#[test]
+fn yaml_scalars_keep_their_text() {
+    for text in ["007", "no", "1e3", "0x1F", "1.10", "a#b;c&d<é", "2001-01-01", ".inf"] {
+        let login: Login = file(&format!("other: [1]\npassword: {text} # ours\n")).yaml().unwrap();
+        assert_eq!(login.password, text);
+    }
+    let login: Login = file("{\n\t\"password\": \"a\\/b\",\n\t\"port\": 1\n}").yaml().unwrap();
+    assert_eq!((&*login.password, login.port), ("a/b", Some(1)));
+}
+
+#[test]
+fn a_yaml_error_gives_the_place_and_no_secret() {
+    for text in [
+        "password: *hunter2",
+        "password: \"hunter2",
+        "password: @hunter2",
+        "password: !hunter2",
+        "password: &hunter2",
+        "password: !hunter2!x y",
+        "password: hunter2: x",
+        "password: [hunter2]",
+        "password: x\nport: hunter2",
+        "password: hunter2\npassword: hunter2",
+    ] {
+        let error = file(text).yaml::<Login>().expect_err(text);
+        assert!(error.message().starts_with("the.conf: line "), "{error}");
+        assert!(!format!("{error:?}").contains("hunter2"), "{error}");
+    }
+    let error = file(r#"{"port": "hunter2"}"#).json::<Login>().unwrap_err();
+    assert_eq!(error.message(), "the.conf: expected u16 at line 1 column 18");
+}
+
+#[test]
+fn deep_yaml_is_refused() {
+    let deep = format!("a: {}{}", "[".repeat(5000), "]".repeat(5000));
+    file(&deep).yaml::<BTreeMap<String, serde_json::Value>>().unwrap_err();
+}
+
+#[test]
+fn ini_is_read_as_gcfg_reads_it() {
+    let text = r#"
+        ; a comment
+        [ GLOBAL ]  # another
+        User = old
+        password = " a#b;c\\d\"é" ; quoted
+        plain =  two words&<=  # cut here
+        long = one\
+two
+        insecure-flag
+        empty =
+        [VirtualCenter "VC.one"]
+        port = 443
+        [global]
+        user = new
+    "#;
+    let ini = file(text).ini().unwrap();
+    let global = ini.section("Global").unwrap();
+    assert_eq!(
+        ["user", "Password", "plain", "long", "empty"].map(|key| global.get(key)),
+        [Some("new"), Some(r#" a#b;c\d"é"#), Some("two words&<="), Some("onetwo"), None]
+    );
+    assert_eq!(global.all("user"), ["old", "new"]);
+    assert_eq!(global.flag("insecure-flag").unwrap(), Some(true));
+    let center = ini.sections("virtualcenter").next().unwrap();
+    assert_eq!(center.subsection(), Some("VC.one"));
+    let error = center.flag("port").unwrap_err();
+    assert_eq!(error.message(), "the.conf: line 12: port must be true or false");
+    assert!(ini.section("VirtualCenter").is_none() && !format!("{ini:?}").contains("a#b"));
+}
+
+#[test]
+fn an_ini_error_gives_the_line_and_no_secret() {
+    for text in [
+        "\npassword = hunter2",
+        "[a]\npassword = \"hunter2\nuser = b",
+        "[a]\npassword = \\hunter2",
+        "[a]\npassword = \"\\hunter2\"",
+        "[a]\npassword: hunter2",
+        "\n[a hunter2]",
+    ] {
+        let error = file(text).ini().unwrap_err();
+        assert!(error.message().starts_with("the.conf: line 2: "), "{error}");
+        assert!(!error.message().contains("hunter2"));
+    }
+}
+
+#[test]
+fn an_empty_variable_is_unset_and_a_secret_keeps_its_spaces() {
+    let env = Env::from_iter([("EMPTY", ""), ("SPACED", " a \r\n"), ("FLAG", "Yes")]);
+    assert_eq!(env.first(&["PATH", "EMPTY", "SPACED"]).as_deref(), Some("a"));
+    assert_eq!(env.secret("SPACED").as_deref(), Some(" a "));
+    assert_eq!(env.flag("FLAG").unwrap(), Some(true));
+    env.flag("SPACED").unwrap_err();
+}
