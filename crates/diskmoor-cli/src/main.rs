@@ -1,3 +1,69 @@
-//! The `diskmoor` program.
+//! The `diskmoor` program: arguments and output.
 
-fn main() {}
+mod args;
+mod commands;
+mod context;
+mod failure;
+mod id_list;
+mod logging;
+mod output;
+mod progress;
+mod signals;
+
+use std::{pin::pin, process::ExitCode};
+
+use diskmoor::{Error, ErrorKind};
+
+use crate::{args::Cli, context::Context, failure::Failure, signals::Signals};
+
+fn main() -> ExitCode {
+    let cli = match args::parse() {
+        Ok(cli) => cli,
+        Err(status) => return status,
+    };
+    logging::start(cli.flags.verbose, cli.command.is_service());
+    let json = cli.flags.json;
+    let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli));
+        // A read of standard input or a name look-up may still block a thread.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(|failure| failure.report(json), |()| ExitCode::SUCCESS)
+}
+
+/// Runs the command until it ends or is interrupted, then shuts its providers down.
+async fn run(Cli { flags, command }: Cli) -> Result<(), Failure> {
+    let mut signals = Signals::listen()?;
+    let context = Context::new(flags);
+    let is_service = command.is_service();
+    let outcome = {
+        let mut work = pin!(command.run(&context));
+        loop {
+            tokio::select! {
+                biased;
+                outcome = &mut work => break outcome,
+                status = signals.next() => {
+                    if !is_service || context.stop.is_cancelled() {
+                        let error = Error::new(ErrorKind::Other, "interrupted")
+                            .with_retryable(true)
+                            .with_may_have_happened(context.began_a_change());
+                        break Err(Failure::from(error).with_status(status));
+                    }
+                    context.stop.cancel();
+                }
+            }
+        }
+    };
+    let unsettled = tokio::select! {
+        unsettled = context.shut_down() => unsettled,
+        _ = signals.next() => Vec::new(),
+    };
+    match outcome {
+        Ok(()) => {
+            unsettled.iter().for_each(|change| output::note(&failure::describe_unsettled(change)));
+            Ok(())
+        }
+        Err(failure) => Err(failure.with_unsettled(unsettled)),
+    }
+}

@@ -1,1 +1,33 @@
-//! Attaches and detaches disks on AWS, GCE, Azure, OpenStack and vSphere behind one trait.
+//! Attaches disks to virtual machines, detaches them, and tells the truth about both, on AWS, GCE,
+//! Azure, OpenStack and vSphere.
+//!
+//! [`VolumeProvider`] is the whole interface, and its documentation is the contract.
+//! [`provider_for`] gives the provider for an ID, configured as that cloud's own tools are, and
+//! [`ProviderBuilder`] does the same with settings.
+//!
+//! ```no_run
+//! use diskmoor::{AttachOptions, DiskId, InstanceId};
+//!
+//! # async fn run() -> diskmoor::Result<()> {
+//! let instance = InstanceId::new("aws:///us-east-1a/i-0123456789abcdef0");
+//! let disk = DiskId::new("vol-0123456789abcdef0");
+//! let cloud = diskmoor::provider_for(&instance).await?;
+//! let attachment = cloud.attach(&instance, &disk, &AttachOptions::default()).await?;
+//! println!("{:?}", attachment.device_paths);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Features
+//!
+//! None is on by default. `aws`, `gce`, `azure`, `openstack` and `vsphere` each add one provider
+//! and a module of that name, whose own builder takes explicit credentials and reads no
+//! environment. None compiles another cloud's SDK. `all` is all five.
+
+mod builder;
+mod cloud;
+mod providers;
+
+pub use builder::{ProviderBuilder, provider_for};
+pub use cloud::Cloud;
+pub use diskmoor_core::*;

@@ -1,0 +1,55 @@
+//! `diskmoor attach INSTANCE DISK`
+
+use diskmoor::{AttachOptions, Attachment, DiskId, InstanceId};
+use serde_json::{Value, json};
+
+use crate::{context::Context, failure::Failure};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The cloud's ID, a Node's providerID, a CSI node ID or a self link
+    instance: String,
+    /// The cloud's ID, a CSI volume handle or a self link
+    disk: String,
+    /// Have the cloud refuse writes; fails where it cannot
+    #[arg(long)]
+    read_only: bool,
+    /// Let other instances hold the disk too, if it was made for that
+    #[arg(long)]
+    shared: bool,
+    /// A setting of this cloud's own, such as cachingMode=None on Azure
+    #[arg(long = "setting", value_name = "NAME=VALUE", value_parser = setting)]
+    settings: Vec<(String, String)>,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
+    let provider = context.provider(&[&args.instance, &args.disk]).await?;
+    let (instance, disk) = (InstanceId::from(args.instance), DiskId::from(args.disk));
+    let mut options = AttachOptions::default().read_only(args.read_only).shared(args.shared);
+    options.settings.extend(args.settings);
+
+    let spinner = context.begin_change(&format!("Attaching {disk} to {instance}"));
+    let attachment = provider.attach(&instance, &disk, &options).await?;
+    let mode = if attachment.read_only { ", read-only" } else { "" };
+    let mut lines = vec![format!("{disk} is attached to {instance}{mode} ({})", spinner.finish())];
+    for (position, path) in attachment.device_paths.iter().enumerate() {
+        lines.push(format!("{:>8} {path}", if position == 0 { "device" } else { "or" }));
+    }
+    context.answer(attachment_json(&attachment), lines.join("\n"))
+}
+
+pub(crate) fn attachment_json(attachment: &Attachment) -> Value {
+    json!({
+        "device": attachment.device_paths.first(),
+        "device_paths": attachment.device_paths,
+        "serial": attachment.serial,
+        "lun": attachment.lun,
+        "read_only": attachment.read_only,
+        "publish_context": attachment.publish_context,
+    })
+}

@@ -1,0 +1,53 @@
+//! The commands, one file each: an `Args` and a `run`.
+
+mod attach;
+mod attached;
+mod completions;
+mod detach;
+mod disk;
+mod exists;
+mod inspect;
+mod power;
+
+use crate::{context::Context, failure::Failure};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Say whether an instance exists; a stopped one does
+    Exists(exists::Args),
+    /// Print running, starting, stopping, stopped, suspended, unknown or gone
+    Power(power::Args),
+    /// Say whether an instance holds each disk
+    Attached(attached::Args),
+    /// Attach a disk, and wait until it is usable
+    Attach(attach::Args),
+    /// Detach a disk, and wait until the instance no longer holds it
+    Detach(detach::Args),
+    /// Show the power and the disks of many instances
+    Inspect(inspect::Args),
+    /// Show a disk's state, who holds it, and the next safe command
+    Disk(disk::Args),
+    /// Print the completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self, context: &Context) -> Result<(), Failure> {
+        match self {
+            Self::Exists(args) => exists::run(args, context).await,
+            Self::Power(args) => power::run(args, context).await,
+            Self::Attached(args) => attached::run(args, context).await,
+            Self::Attach(args) => attach::run(args, context).await,
+            Self::Detach(args) => detach::run(args, context).await,
+            Self::Inspect(args) => inspect::run(args, context).await,
+            Self::Disk(args) => disk::run(args, context).await,
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+
+    /// A service logs at `info`, and the first signal only cancels its [`Context::stop`]. Any
+    /// other command is dropped where it stands.
+    pub(crate) fn is_service(&self) -> bool {
+        false
+    }
+}

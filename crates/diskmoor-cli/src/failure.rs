@@ -1,0 +1,115 @@
+//! How a failure is told, to people and in JSON.
+
+use std::{io, process::ExitCode};
+
+use diskmoor::{Error, ErrorKind, Unsettled};
+use serde_json::{Value, json};
+
+use crate::output;
+
+/// Why a command did not answer.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    error: Error,
+    status: u8,
+    /// The part of the answer that is known, as a JSON object.
+    partial: Value,
+    unsettled: Vec<Unsettled>,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Error::new(kind, message).into()
+    }
+
+    /// Wrong usage that the argument parser cannot see.
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message).with_status(2)
+    }
+
+    pub(crate) fn with_status(self, status: u8) -> Self {
+        Self { status, ..self }
+    }
+
+    /// Puts the fields of `partial` beside `error` in the JSON.
+    pub(crate) fn with_partial_answer(self, partial: Value) -> Self {
+        Self { partial, ..self }
+    }
+
+    pub(crate) fn with_unsettled(self, unsettled: Vec<Unsettled>) -> Self {
+        Self { unsettled, ..self }
+    }
+
+    /// Prints it, and gives the exit status.
+    pub(crate) fn report(self, json: bool) -> ExitCode {
+        if !json || output::json(&self.to_json()).is_err() {
+            output::note(&self.to_text());
+        }
+        ExitCode::from(self.status)
+    }
+
+    fn to_json(&self) -> Value {
+        let mut error = error_json(&self.error);
+        if !self.unsettled.is_empty() {
+            let changes = self.unsettled.iter().map(|change| {
+                json!({
+                    "instance": change.instance.as_str(),
+                    "disk": change.disk.as_str(),
+                    "state": change.state.as_str(),
+                })
+            });
+            error["unsettled"] = changes.collect();
+        }
+        let mut fields = self.partial.as_object().cloned().unwrap_or_default();
+        fields.insert("error".to_owned(), error);
+        fields.into()
+    }
+
+    fn to_text(&self) -> String {
+        let error = &self.error;
+        let mut lines = vec![match error.kind() {
+            ErrorKind::Other | ErrorKind::InvalidInput => format!("error: {error}"),
+            kind => format!("error ({kind}): {error}"),
+        }];
+        let unnamed = error.holders().iter().filter(|id| !error.message().contains(id.as_str()));
+        lines.extend(unnamed.map(|holder| format!("It is held by {holder}.")));
+        lines.extend(self.unsettled.iter().map(describe_unsettled));
+        if error.may_have_happened() {
+            lines.push("The change may have happened. Repeating the command is safe.".to_owned());
+        }
+        lines.join("\n")
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, status: 1, partial: Value::Null, unsettled: Vec::new() }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::new(ErrorKind::Other, error.to_string())
+    }
+}
+
+/// The `error` object.
+pub(crate) fn error_json(error: &Error) -> Value {
+    json!({
+        "kind": error.kind().as_str(),
+        "message": error.to_string(),
+        "retryable": error.is_retryable(),
+        "may_have_happened": error.may_have_happened(),
+        "retry_after_seconds": error.retry_after().map(|delay| delay.as_secs_f64()),
+        "cloud_code": error.cloud_code(),
+        "cloud_message": error.cloud_message(),
+        "request_id": error.request_id(),
+        "holders": error.holders().iter().map(|holder| holder.as_str()).collect::<Value>(),
+    })
+}
+
+pub(crate) fn describe_unsettled(Unsettled { instance, disk, state, .. }: &Unsettled) -> String {
+    format!(
+        "Unsettled: {disk} was still {state} on {instance}, and the cloud carries on with that."
+    )
+}
