@@ -1,0 +1,54 @@
+//! The account pin. To EC2 another account's instance is simply unknown, so only STS can tell a
+//! wrong login from a deletion.
+
+use diskmoor_core::{Error, ErrorKind, Result};
+use tokio::sync::OnceCell;
+
+use crate::client::Client;
+
+#[derive(Debug)]
+pub(crate) struct Account {
+    pin: Option<String>,
+    checked: OnceCell<()>,
+}
+
+impl Account {
+    pub(crate) fn new(pin: Option<String>) -> Result<Self> {
+        if let Some(pin) = &pin
+            && !(pin.len() == 12 && pin.bytes().all(|byte| byte.is_ascii_digit()))
+        {
+            let message = format!("the pinned account {pin:?} is not an account ID of 12 digits");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(Self { pin, checked: OnceCell::new() })
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.pin.is_some()
+    }
+
+    /// The account of the present credentials, which must be the pinned one.
+    pub(crate) async fn current(&self, client: &Client) -> Result<Option<String>> {
+        let account = client.caller_account().await?;
+        match (&self.pin, &account) {
+            (Some(pin), Some(account)) if pin != account => Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("the credentials are for account {account}, but account {pin} is pinned"),
+            )),
+            _ => Ok(account),
+        }
+    }
+
+    /// Checks the pin afresh, since credentials rotate.
+    pub(crate) async fn check(&self, client: &Client) -> Result<()> {
+        if self.is_pinned() {
+            self.current(client).await?;
+        }
+        Ok(())
+    }
+
+    /// Checks the pin unless it has held before.
+    pub(crate) async fn check_once(&self, client: &Client) -> Result<()> {
+        self.checked.get_or_try_init(|| self.check(client)).await.copied()
+    }
+}

@@ -1,0 +1,150 @@
+//! The provider and its builder.
+
+use std::fmt;
+
+use diskmoor_core::{Network, Result, Tuning};
+use diskmoor_engine::{Calls, Engine};
+use diskmoor_io::{
+    config::{Env, read_ca_file},
+    secrets::Source,
+};
+
+use crate::{
+    Credentials, account::Account, client::Client, config::Config, driver::AwsDriver, id,
+    transport::quietly,
+};
+
+/// EBS volumes and EC2 instances in one region of one account. Clones share their state.
+#[derive(Clone, Debug)]
+pub struct Aws(Engine<AwsDriver>);
+
+diskmoor_engine::impl_provider!(Aws);
+
+impl Aws {
+    /// A builder that reads nothing from the environment. It needs a region and credentials, or a
+    /// client.
+    pub fn builder() -> AwsBuilder {
+        AwsBuilder { config: Config::default(), tuning: Tuning::default(), account: None }
+    }
+
+    /// Whether `id`, an instance's or a disk's, can only be meant for AWS.
+    pub fn recognizes(id: &str) -> bool {
+        id::is_aws(id)
+    }
+}
+
+/// Builds an [`Aws`].
+#[derive(Clone)]
+#[must_use]
+pub struct AwsBuilder {
+    config: Config,
+    tuning: Tuning,
+    account: Option<String>,
+}
+
+impl AwsBuilder {
+    /// A builder that takes whatever it is not given from the SDK's own chain: the `AWS_*`
+    /// variables, profiles, web identity, and the container's or the instance's role. It follows
+    /// `AWS_CA_BUNDLE` and the proxy variables.
+    pub fn from_env() -> Result<Self> {
+        let mut builder = Aws::builder();
+        builder.config.from_env = true;
+        builder.config.network.proxy_from_env = true;
+        if let Some(path) = Env::process().path("AWS_CA_BUNDLE") {
+            let pem = read_ca_file(path).map_err(|error| error.with_context("AWS_CA_BUNDLE"))?;
+            builder.config.env_ca = Some(pem);
+        }
+        Ok(builder)
+    }
+
+    /// Sets the region, such as `us-east-1`.
+    pub fn region(mut self, region: impl Into<String>) -> Self {
+        self.config.region = Some(region.into());
+        self
+    }
+
+    /// Signs with a fixed key.
+    pub fn credentials(mut self, credentials: Credentials) -> Self {
+        self.config.credentials = Some(Source::fixed(credentials));
+        self
+    }
+
+    /// Signs with whatever `fetch` gives. It is asked again halfway to the key's expiry, after 15
+    /// minutes at the latest, and whenever AWS refuses the key.
+    pub fn credentials_source<F, Fut>(mut self, fetch: F) -> Self
+    where
+        F: Fn() -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Credentials>> + Send + 'static,
+    {
+        self.config.credentials = Some(Source::from_fn(fetch));
+        self
+    }
+
+    /// Uses the caller's own client, with its region, credentials, endpoint and transport; setting
+    /// any of those here as well is an error. The provider works on a copy whose retries are off,
+    /// since a write must never be repeated without a read in between.
+    pub fn client(mut self, client: aws_sdk_ec2::Client) -> Self {
+        self.config.ec2 = Some(client);
+        self
+    }
+
+    /// Goes with [`client`](Self::client), and must have the same credentials. Without it the
+    /// provider cannot tell its account, and none can be pinned.
+    pub fn sts_client(mut self, client: aws_sdk_sts::Client) -> Self {
+        self.config.sts = Some(client);
+        self
+    }
+
+    /// Sends the requests for EC2 and for STS's `GetCallerIdentity` to this origin.
+    pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
+        self.config.endpoint = Some(origin.into());
+        self
+    }
+
+    /// Sets deadlines, retries and pacing.
+    pub fn tuning(mut self, tuning: Tuning) -> Self {
+        self.tuning = tuning;
+        self
+    }
+
+    /// Sets certificate authorities, which add to `AWS_CA_BUNDLE`, and the use of a proxy.
+    pub fn network(mut self, network: Network) -> Self {
+        self.config.network = network;
+        self
+    }
+
+    /// Makes credentials for any other account an error, where their answers would otherwise look
+    /// like deletion. STS is asked at the first call, and before each "does not exist" is believed.
+    pub fn pin_account(mut self, account: impl Into<String>) -> Self {
+        self.account = Some(account.into().trim().to_owned());
+        self
+    }
+
+    /// Makes any other configured region an error. If none is configured, this one is used.
+    pub fn pin_region(mut self, region: impl Into<String>) -> Self {
+        self.config.pinned_region = Some(region.into());
+        self
+    }
+
+    /// Checks the configuration, and sends nothing to AWS.
+    ///
+    /// After [`from_env`](Self::from_env), a region that nothing else names is asked of the
+    /// instance metadata service, unless `AWS_EC2_METADATA_DISABLED` is `true`.
+    pub async fn build(self) -> Result<Aws> {
+        let calls = Calls::new("aws", self.tuning)?;
+        let account = Account::new(self.account)?;
+        let sdk = quietly(self.config.load(calls.tuning(), account.is_pinned())).await?;
+        let region = sdk.region.clone();
+        Ok(Aws(Engine::new(AwsDriver::new(Client::new(sdk, calls), account, region))))
+    }
+}
+
+impl fmt::Debug for AwsBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AwsBuilder")
+            .field("region", &self.config.region)
+            .field("account", &self.account)
+            .field("tuning", &self.tuning)
+            .finish_non_exhaustive()
+    }
+}

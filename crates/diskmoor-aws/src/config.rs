@@ -1,0 +1,174 @@
+//! From a builder's settings, and the SDK's chain if it is wanted, to the SDK's clients.
+
+use std::fmt;
+
+use aws_config::{
+    BehaviorVersion, Region, SdkConfig, identity::IdentityCache, meta::region::RegionProviderChain,
+    provider_config::ProviderConfig, retry::RetryConfig,
+    stalled_stream_protection::StalledStreamProtectionConfig,
+};
+use aws_credential_types::provider::SharedCredentialsProvider;
+use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning};
+use diskmoor_io::{http::Origin, secrets::Source};
+
+use crate::{
+    Credentials,
+    auth::{KeySource, Login},
+    id, transport,
+    xml::RequireWholeAnswer,
+};
+
+#[derive(Clone, Default)]
+pub(crate) struct Config {
+    pub(crate) from_env: bool,
+    pub(crate) env_ca: Option<Vec<u8>>,
+    pub(crate) region: Option<String>,
+    pub(crate) pinned_region: Option<String>,
+    pub(crate) credentials: Option<Source<Credentials>>,
+    pub(crate) endpoint: Option<String>,
+    pub(crate) network: Network,
+    pub(crate) ec2: Option<aws_sdk_ec2::Client>,
+    pub(crate) sts: Option<aws_sdk_sts::Client>,
+}
+
+/// Clients that never repeat a request and accept no broken answer.
+pub(crate) struct Sdk {
+    pub(crate) region: String,
+    pub(crate) ec2: aws_sdk_ec2::Client,
+    pub(crate) sts: Option<aws_sdk_sts::Client>,
+    /// `None` if the clients are the caller's.
+    pub(crate) login: Option<Login>,
+}
+
+impl Config {
+    pub(crate) async fn load(self, tuning: &Tuning, needs_sts: bool) -> Result<Sdk> {
+        match &self.ec2 {
+            Some(ec2) => self.callers_clients(ec2, needs_sts),
+            None if self.sts.is_some() => Err(invalid("sts_client() goes only with client()")),
+            None => self.own_clients(tuning).await,
+        }
+    }
+
+    fn callers_clients(&self, ec2: &aws_sdk_ec2::Client, needs_sts: bool) -> Result<Sdk> {
+        let Network { extra_cas, insecure_skip_verify, .. } = &self.network;
+        for (setting, is_set) in [
+            ("region", self.region.is_some()),
+            ("credentials", self.credentials.is_some()),
+            ("endpoint", self.endpoint.is_some()),
+            ("network", !extra_cas.is_empty() || *insecure_skip_verify),
+        ] {
+            if is_set {
+                return Err(invalid(format!("client() brings its own {setting}: set it there")));
+            }
+        }
+        if needs_sts && self.sts.is_none() {
+            return Err(invalid("to pin the account of a client(), give sts_client() as well"));
+        }
+        let region =
+            ec2.config().region().ok_or_else(|| invalid("the EC2 client has no region"))?;
+        let region = self.checked_region(Some(region.as_ref()))?;
+        let sts = self.sts.as_ref().map(|sts| sts.config().to_builder());
+        Ok(Sdk::new(region, ec2.config().to_builder(), sts, None))
+    }
+
+    async fn own_clients(mut self, tuning: &Tuning) -> Result<Sdk> {
+        let endpoint = self.endpoint.as_deref().map(Origin::parse).transpose()?;
+        self.network.extra_cas.extend(self.env_ca.take());
+        let base = match self.from_env {
+            true => self.load_chain(tuning).await?,
+            false => SdkConfig::builder().behavior_version(BehaviorVersion::latest()).build(),
+        };
+        let region = self.region.as_deref().or(base.region().map(Region::as_ref));
+        let region = self.checked_region(region)?;
+        let login = Login::new(match (self.credentials, base.credentials_provider()) {
+            (Some(source), _) => {
+                source.as_fixed().map(Credentials::to_keys).transpose()?;
+                KeySource::Given(source)
+            }
+            (None, Some(chain)) => KeySource::Chain(chain),
+            (None, None) => {
+                return Err(invalid(
+                    "there are no AWS credentials: call credentials(), credentials_source() or \
+                     client(), or start from AwsBuilder::from_env()",
+                ));
+            }
+        });
+        let shared = (base.into_builder())
+            .region(Region::new(region.clone()))
+            .credentials_provider(SharedCredentialsProvider::new(login.clone()))
+            .identity_cache(IdentityCache::no_cache())
+            .http_client(transport::for_api(&self.network, tuning)?)
+            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+            .build();
+        let mut ec2 = aws_sdk_ec2::config::Builder::from(&shared);
+        let mut sts = aws_sdk_sts::config::Builder::from(&shared);
+        if let Some(origin) = endpoint {
+            ec2 = ec2.endpoint_url(origin.to_string());
+            sts = sts.endpoint_url(origin.to_string());
+        }
+        Ok(Sdk::new(region, ec2, Some(sts), Some(login)))
+    }
+
+    async fn load_chain(&self, tuning: &Tuning) -> Result<SdkConfig> {
+        use aws_config::{environment::EnvironmentVariableRegionProvider, imds, profile};
+
+        let http = transport::for_chain(&self.network, tuning)?;
+        let region =
+            |name: &Option<String>| name.as_ref().map(|name| Region::new(name.trim().to_owned()));
+        let parts = ProviderConfig::without_region().with_http_client(http.clone());
+        // The SDK's own order, except that a pin spares the look-up in the instance's metadata.
+        let regions = RegionProviderChain::first_try(region(&self.region))
+            .or_else(EnvironmentVariableRegionProvider::new())
+            .or_else(profile::ProfileFileRegionProvider::new())
+            .or_else(region(&self.pinned_region))
+            .or_else(imds::region::ImdsRegionProvider::builder().configure(&parts).build());
+        let loader = aws_config::defaults(BehaviorVersion::latest());
+        Ok(Box::pin(loader.http_client(http).region(regions).load()).await)
+    }
+
+    fn checked_region(&self, configured: Option<&str>) -> Result<String> {
+        let pin = self.pinned_region.as_deref().map(str::trim);
+        let Some(region) = configured.map(str::trim).filter(|name| !name.is_empty()).or(pin) else {
+            return Err(invalid(match self.from_env {
+                true => "there is no AWS region: set AWS_REGION, or `region` in the AWS profile",
+                false => "there is no AWS region: call region()",
+            }));
+        };
+        if !id::is_place(region) {
+            return Err(invalid(format!("{region:?} is not an AWS region such as us-east-1")));
+        }
+        match pin {
+            Some(pin) if pin != region => {
+                Err(invalid(format!("the configured region is {region}, but {pin} is pinned")))
+            }
+            _ => Ok(region.to_owned()),
+        }
+    }
+}
+
+impl Sdk {
+    fn new(
+        region: String,
+        ec2: aws_sdk_ec2::config::Builder,
+        sts: Option<aws_sdk_sts::config::Builder>,
+        login: Option<Login>,
+    ) -> Self {
+        let ec2 = ec2.retry_config(RetryConfig::disabled()).interceptor(RequireWholeAnswer);
+        let sts = sts.map(|sts| {
+            let sts = sts.retry_config(RetryConfig::disabled()).interceptor(RequireWholeAnswer);
+            aws_sdk_sts::Client::from_conf(sts.build())
+        });
+        Self { region, ec2: aws_sdk_ec2::Client::from_conf(ec2.build()), sts, login }
+    }
+}
+
+/// A client's own `Debug` shows its access key ID.
+impl fmt::Debug for Sdk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sdk").field("region", &self.region).finish_non_exhaustive()
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}

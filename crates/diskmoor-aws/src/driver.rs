@@ -1,0 +1,229 @@
+//! EC2 as the engine sees it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+use diskmoor_core::{
+    Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId, InstanceStatus, PowerState,
+    Presence, Result, Scope,
+};
+use diskmoor_engine::{
+    Calls, Change, Charge, DiskRead, Driver, Link, Profile, Progress, Purpose, Schedule,
+    SharedReads,
+};
+
+use crate::{
+    account::Account,
+    client::Client,
+    device::Devices,
+    error, id,
+    operation::{Operation, STALE_WINDOW},
+    quota, view,
+    wire::{Instance, Volume},
+};
+
+/// EC2 can deny that it knows something which it has just created, so it is asked again after this.
+const SECOND_LOOK: Duration = Duration::from_secs(1);
+/// Polling adds half of this to a change, on average.
+const POLL_INTERVAL: Duration = Duration::from_millis(400);
+
+#[derive(Debug)]
+pub(crate) struct AwsDriver {
+    client: Client,
+    account: Account,
+    region: String,
+    devices: Devices,
+}
+
+impl AwsDriver {
+    pub(crate) fn new(client: Client, account: Account, region: String) -> Self {
+        Self { client, account, region, devices: Devices::default() }
+    }
+
+    /// Reads one thing. `None` means that EC2 twice did not know it, in the pinned account.
+    async fn look_up<T, F>(&self, read: impl Fn() -> F) -> Result<Option<T>>
+    where
+        F: Future<Output = Result<Option<T>>>,
+    {
+        self.account.check_once(&self.client).await?;
+        if let Some(found) = read().await? {
+            return Ok(Some(found));
+        }
+        tokio::time::sleep(SECOND_LOOK).await;
+        let found = read().await?;
+        if found.is_none() {
+            self.account.check(&self.client).await?;
+        }
+        Ok(found)
+    }
+
+    async fn attach(&self, instance: &Instance, change: &Change<Self>) -> Result<Operation> {
+        let mapped = instance.mappings.iter().map(|mapping| mapping.device.as_str());
+        let Some(device) = self.devices.reserve(&instance.id, mapped, change.token) else {
+            let message = format!("every device name of {} is taken", instance.id);
+            return Err(Error::new(ErrorKind::LimitReached, message));
+        };
+        match self.client.attach_volume(&instance.id, &change.disk, device.name()).await {
+            Ok(began) => Ok(Operation::attach(&instance.id, &change.disk, device, began)),
+            Err(error) => {
+                // The engine reads before it tries the next name, so an earlier try of ours shows.
+                if error::is_device_in_use(&error) {
+                    device.refuse();
+                }
+                Err(error)
+            }
+        }
+    }
+
+    async fn detach(&self, instance: &Instance, change: &Change<Self>) -> Result<Operation> {
+        let (id, disk, volume) = (&instance.id, &change.disk, change.read.as_deref());
+        if let Some(device) = view::device_of(instance, disk, volume) {
+            self.devices.note_detach(id, device);
+        }
+        let entry = volume.and_then(|volume| volume.entry(id));
+        match self.client.detach_volume(id, disk, change.goal.is_forced()).await {
+            Ok(()) => Ok(Operation::detach(id, disk, entry)),
+            Err(error) if entry.is_none() && error::may_mean_not_attached(&error) => {
+                Ok(Operation::needless_detach(id, disk))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[async_trait]
+impl Driver for AwsDriver {
+    type Instance = Instance;
+    type Disk = Volume;
+    type Operation = Operation;
+
+    fn profile(&self) -> Profile {
+        let mut capabilities = Capabilities::default();
+        capabilities.shared = true;
+        capabilities.force_detach = true;
+        Profile {
+            // The most volumes that any instance type takes.
+            writes_per_instance: 128,
+            operation_polls: Schedule::every(POLL_INTERVAL),
+            state_polls: Schedule::every(POLL_INTERVAL),
+            busy_read_spacing: Duration::from_millis(300),
+            stale_window: STALE_WINDOW,
+            aborts_attach: true,
+            ..Profile::new(capabilities)
+        }
+    }
+
+    fn calls(&self) -> &Calls {
+        self.client.calls()
+    }
+
+    async fn scope(&self) -> Result<Scope> {
+        let mut scope = Scope::default();
+        scope.account = self.account.current(&self.client).await?;
+        scope.region = Some(self.region.clone());
+        Ok(scope)
+    }
+
+    fn check_disk_id(&self, disk: &DiskId) -> Result<()> {
+        id::volume(disk.as_str())?.check_region(&self.region)
+    }
+
+    async fn resolve_instance(&self, instance: &InstanceId) -> Result<InstanceId> {
+        let parsed = id::instance(instance.as_str())?;
+        parsed.check_region(&self.region)?;
+        Ok(parsed.bare.into())
+    }
+
+    async fn resolve_disk(&self, disk: &DiskId, _: Option<&InstanceId>) -> Result<DiskId> {
+        let parsed = id::volume(disk.as_str())?;
+        parsed.check_region(&self.region)?;
+        Ok(parsed.bare.into())
+    }
+
+    async fn read_instance(&self, instance: &InstanceId, _: Purpose) -> Result<Presence<Instance>> {
+        let found = self.look_up(|| self.client.instance(instance)).await?;
+        Ok(found.map_or(Presence::Gone, view::instance_presence))
+    }
+
+    async fn list_instances(
+        &self,
+        instances: &[InstanceId],
+        _: Purpose,
+    ) -> Result<BTreeMap<InstanceId, Presence<Instance>>> {
+        self.account.check_once(&self.client).await?;
+        let found = self.client.instances(instances).await?.into_iter();
+        Ok(found.map(|found| (found.id.clone(), view::instance_presence(found))).collect())
+    }
+
+    async fn read_disk(&self, disk: &DiskId, _: Purpose) -> Result<Presence<Volume>> {
+        let found = self.look_up(|| self.client.volume(disk)).await?;
+        Ok(found.map_or(Presence::Gone, view::volume_presence))
+    }
+
+    async fn list_disks(
+        &self,
+        disks: &[DiskId],
+        _: Purpose,
+    ) -> Result<BTreeMap<DiskId, Presence<Volume>>> {
+        self.account.check_once(&self.client).await?;
+        let found = self.client.volumes(disks).await?.into_iter();
+        Ok(found.map(|found| (found.id.clone(), view::volume_presence(found))).collect())
+    }
+
+    fn power(&self, instance: &Instance) -> PowerState {
+        view::power(instance)
+    }
+
+    fn instance_status(&self, instance: &Instance) -> Result<InstanceStatus> {
+        Ok(view::instance_status(instance))
+    }
+
+    fn disk_status(&self, disk: &Volume) -> DiskStatus {
+        view::disk_status(disk)
+    }
+
+    async fn holds(&self, instance: &Instance, disks: &[DiskId]) -> Result<Vec<bool>> {
+        Ok(disks.iter().map(|disk| instance.mapping(disk).is_some()).collect())
+    }
+
+    fn link(&self, instance: &Instance, disk: &DiskId, read: DiskRead<'_, Volume>) -> Result<Link> {
+        Ok(match read {
+            DiskRead::NotRead => Link::NeedsDisk,
+            DiskRead::Gone => view::link(instance, disk, None),
+            DiskRead::Present(volume) => view::link(instance, disk, Some(volume)),
+        })
+    }
+
+    fn admit(&self, instance: &Instance, change: &Change<Self>) -> Result<()> {
+        match (change.goal.is_attach(), change.read.as_deref()) {
+            (true, Some(volume)) => view::admit_attach(instance, volume),
+            (true, None) => Ok(()),
+            (false, volume) => view::admit_detach(instance, &change.disk, volume),
+        }
+    }
+
+    fn write_charges(&self, _: &Instance, changes: &[Change<Self>]) -> Vec<Charge> {
+        let quota = |attaches| if attaches { &quota::ATTACH } else { &quota::DETACH };
+        changes.iter().map(|change| quota(change.goal.is_attach()).charge()).collect()
+    }
+
+    async fn send(
+        &self,
+        instance: &Instance,
+        changes: &mut [Change<Self>],
+    ) -> Result<Option<Operation>> {
+        match changes {
+            [change] if change.goal.is_attach() => self.attach(instance, change).await.map(Some),
+            [change] => self.detach(instance, change).await.map(Some),
+            _ => Err(Error::new(ErrorKind::Other, "an EC2 write carries exactly one change")),
+        }
+    }
+
+    async fn poll(
+        &self,
+        operation: &mut Operation,
+        reads: &dyn SharedReads<Self>,
+    ) -> Result<Progress> {
+        operation.poll(reads).await
+    }
+}

@@ -1,0 +1,170 @@
+//! What EC2's answers mean: power, status, and how a volume stands on an instance.
+
+use diskmoor_core::{
+    AttachState, AttachedDisk, Attachment, DiskId, DiskStatus, Error, ErrorKind, InstanceStatus,
+    PowerState, Presence, Result,
+};
+use diskmoor_engine::Link;
+
+use crate::{
+    device::slot,
+    operation::STALE_WINDOW,
+    wire::{Instance, Volume},
+};
+
+/// The most instances that can share a multi-attach volume.
+const MOST_HOLDERS: usize = 16;
+
+/// A terminated instance stays listed for about an hour.
+pub(crate) fn instance_presence(instance: Instance) -> Presence<Instance> {
+    if instance.state == "terminated" { Presence::Gone } else { Presence::Present(instance) }
+}
+
+pub(crate) fn volume_presence(volume: Volume) -> Presence<Volume> {
+    if volume.state == "deleted" { Presence::Gone } else { Presence::Present(volume) }
+}
+
+pub(crate) fn power(instance: &Instance) -> PowerState {
+    match instance.state.as_str() {
+        "pending" => PowerState::Starting,
+        "running" => PowerState::Running,
+        "stopping" | "shutting-down" => PowerState::Stopping,
+        "stopped" if may_be_hibernated(instance) => PowerState::Suspended,
+        "stopped" => PowerState::Stopped,
+        _ => PowerState::Unknown,
+    }
+}
+
+/// EC2 calls a hibernated instance `stopped`; only the reason tells. An interrupted Spot instance
+/// has the same reason whether it was stopped or hibernated.
+fn may_be_hibernated(instance: &Instance) -> bool {
+    match instance.reason.as_deref() {
+        Some(reason) if reason.contains("Hibernat") => true,
+        Some("" | "Server.SpotInstanceShutdown") | None => instance.can_hibernate,
+        Some(_) => false,
+    }
+}
+
+pub(crate) fn instance_status(instance: &Instance) -> InstanceStatus {
+    let mut status = InstanceStatus::new(instance.id.clone(), power(instance), &instance.state);
+    status.zone.clone_from(&instance.zone);
+    for mapping in &instance.mappings {
+        let mut disk = AttachedDisk::new(mapping.state);
+        disk.boot = is_root(instance, &mapping.device);
+        disk.attachment = (mapping.state == AttachState::Attached)
+            .then(|| attachment(&mapping.volume, &mapping.device));
+        status.disks.insert(mapping.volume.clone(), disk);
+    }
+    status
+}
+
+pub(crate) fn disk_status(volume: &Volume) -> DiskStatus {
+    let mut status = DiskStatus::new(volume.id.clone(), &volume.state);
+    status.zones.extend(volume.zone.clone());
+    status.shareable = volume.multi_attach;
+    status.holders.extend(volume.entries.iter().map(|entry| (entry.instance.clone(), entry.state)));
+    status
+}
+
+/// On Nitro the guest ignores the device name, and shows the volume's ID as the serial number.
+pub(crate) fn attachment(volume: &DiskId, device: &str) -> Attachment {
+    let serial = volume.as_str().replace('-', "");
+    let path = if device.starts_with('/') { device.to_owned() } else { format!("/dev/{device}") };
+    let mut attachment = Attachment::default();
+    attachment.device_paths =
+        vec![format!("/dev/disk/by-id/nvme-Amazon_Elastic_Block_Store_{serial}"), path.clone()];
+    // A Xen guest shows `sdX` as `xvdX`.
+    attachment.device_paths.extend(path.strip_prefix("/dev/sd").map(|x| format!("/dev/xvd{x}")));
+    attachment.serial = Some(serial);
+    attachment.publish_context.insert("devicePath".to_owned(), path);
+    attachment
+}
+
+/// Either view can lag behind the other, so a volume is usable or free only when both say so.
+pub(crate) fn link(instance: &Instance, disk: &DiskId, volume: Option<&Volume>) -> Link {
+    let entry = volume.and_then(|volume| volume.entry(&instance.id));
+    match (entry, instance.mapping(disk)) {
+        (None, None) => Link::Detached,
+        (Some(entry), _) if entry.state == AttachState::Detaching => Link::Detaching,
+        (Some(entry), Some(mapping)) if entry.state == AttachState::Attached => {
+            let attachment = attachment(disk, &entry.device);
+            match mapping.state {
+                AttachState::Detaching => Link::Detaching,
+                AttachState::Attached if slot(&mapping.device) == slot(&entry.device) => {
+                    let boots = is_root(instance, &entry.device);
+                    if boots { Link::Boot(attachment) } else { Link::Attached(attachment) }
+                }
+                _ => Link::Attaching,
+            }
+        }
+        // Waiting on one view's word can last for ever, or get a working volume withdrawn as an
+        // attach that hangs. The answer to a write settles it.
+        (Some(entry), None)
+            if entry.state == AttachState::Attached && entry.age() > STALE_WINDOW =>
+        {
+            Link::Broken
+        }
+        (None, Some(_)) => Link::Broken,
+        (Some(_), _) => Link::Attaching,
+    }
+}
+
+/// The device under which either view shows the volume on the instance.
+pub(crate) fn device_of<'a>(
+    instance: &'a Instance,
+    disk: &DiskId,
+    volume: Option<&'a Volume>,
+) -> Option<&'a str> {
+    let entry = volume.and_then(|volume| volume.entry(&instance.id));
+    let device = entry.map(|entry| &entry.device);
+    device.or_else(|| instance.mapping(disk).map(|mapping| &mapping.device)).map(String::as_str)
+}
+
+/// An image may name its root by the first partition, `/dev/sda1`, and map it as `/dev/xvda`.
+fn is_root(instance: &Instance, device: &str) -> bool {
+    let whole_disk = |name| slot(name).trim_end_matches('1');
+    whole_disk(device) == instance.root_device.as_deref().map_or("a", whole_disk)
+}
+
+pub(crate) fn admit_attach(instance: &Instance, volume: &Volume) -> Result<()> {
+    let (id, disk) = (&instance.id, &volume.id);
+    if let (Some(here), Some(there)) = (&instance.zone, &volume.zone)
+        && here != there
+        && !volume.multi_zone
+    {
+        let message = format!("{disk} is in zone {there}, but {id} is in zone {here}");
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    if !volume.managed_holders.is_empty() {
+        let message = format!("{disk} is held by {}", volume.managed_holders.join(", "));
+        return Err(Error::new(ErrorKind::AttachedElsewhere, message));
+    }
+    if volume.entries.len() >= MOST_HOLDERS && volume.entry(id).is_none() {
+        let message = format!("{disk} is on {MOST_HOLDERS} instances, which is EC2's limit");
+        return Err(Error::new(ErrorKind::LimitReached, message));
+    }
+    let conflict = |what: &dyn std::fmt::Display, state: &str, passes: bool| {
+        let message = format!("{what} is in state {state}, which allows no attach");
+        Err(Error::new(ErrorKind::Conflict, message).with_retryable(passes))
+    };
+    match (instance.state.as_str(), volume.state.as_str()) {
+        (_, state @ ("deleting" | "error")) => conflict(disk, state, false),
+        (state @ "shutting-down", _) => conflict(id, state, false),
+        (state @ ("pending" | "stopping"), _) => conflict(id, state, true),
+        (_, state @ "creating") => conflict(disk, state, true),
+        _ => Ok(()),
+    }
+}
+
+/// Guards a root volume that is in transition, which [`link`] cannot call [`Link::Boot`].
+pub(crate) fn admit_detach(
+    instance: &Instance,
+    disk: &DiskId,
+    volume: Option<&Volume>,
+) -> Result<()> {
+    if device_of(instance, disk, volume).is_some_and(|device| is_root(instance, device)) {
+        let message = format!("{disk} is the boot disk of {}", instance.id);
+        return Err(Error::new(ErrorKind::Conflict, message));
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! The parts of EC2's answers that matter here. The SDK's own types are large, and optional in every
+//! field: a field that a conclusion rests on is required here, so that its absence is an error.
+
+use std::time::{Duration, SystemTime};
+
+use aws_sdk_ec2::types as sdk;
+use diskmoor_core::{AttachState, DiskId, InstanceId, Result};
+
+use crate::error::lacks;
+
+#[derive(Debug)]
+pub(crate) struct Instance {
+    pub(crate) id: InstanceId,
+    /// The state's name. Its code has internal bits in the high byte.
+    pub(crate) state: String,
+    /// The code of the reason for the last change of state.
+    pub(crate) reason: Option<String>,
+    pub(crate) can_hibernate: bool,
+    pub(crate) zone: Option<String>,
+    pub(crate) root_device: Option<String>,
+    pub(crate) mappings: Vec<Mapping>,
+}
+
+/// A volume as its instance sees it.
+#[derive(Debug)]
+pub(crate) struct Mapping {
+    pub(crate) device: String,
+    pub(crate) volume: DiskId,
+    pub(crate) state: AttachState,
+}
+
+#[derive(Debug)]
+pub(crate) struct Volume {
+    pub(crate) id: DiskId,
+    pub(crate) state: String,
+    pub(crate) zone: Option<String>,
+    /// Whether it has standby zones as well, so that only EC2 knows where it can attach.
+    pub(crate) multi_zone: bool,
+    pub(crate) multi_attach: bool,
+    pub(crate) entries: Vec<Entry>,
+    /// The AWS-managed resources that hold it, such as ECS tasks, whose entries name no instance.
+    pub(crate) managed_holders: Vec<String>,
+}
+
+/// An instance as its volume sees it.
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) instance: InstanceId,
+    pub(crate) device: String,
+    pub(crate) state: AttachState,
+    pub(crate) since: Option<SystemTime>,
+}
+
+/// The state of a mapping or an entry; `None` for one that no longer counts.
+fn attach_state(name: Option<&str>) -> Option<AttachState> {
+    match name {
+        Some("detached") => None,
+        Some("attached") => Some(AttachState::Attached),
+        // `busy` is a detach that waits for the guest to unmount.
+        Some("detaching" | "busy") => Some(AttachState::Detaching),
+        // A state that is new to us is neither usable nor free.
+        _ => Some(AttachState::Attaching),
+    }
+}
+
+impl Instance {
+    pub(crate) fn read(raw: sdk::Instance) -> Result<Self> {
+        let id = raw.instance_id.ok_or_else(|| lacks("an instance's ID"))?.into();
+        let state = raw.state.and_then(|state| state.name);
+        let state = state.ok_or_else(|| lacks("an instance's state"))?.as_str().to_owned();
+        let listed = match raw.block_device_mappings {
+            None if state == "terminated" => Vec::new(),
+            listed => listed.ok_or_else(|| lacks("an instance's block devices"))?,
+        };
+        let mut mappings = Vec::with_capacity(listed.len());
+        for mapping in listed {
+            let ebs = mapping.ebs.ok_or_else(|| lacks("a block device's volume"))?;
+            if let Some(state) = attach_state(ebs.status.as_ref().map(|name| name.as_str())) {
+                mappings.push(Mapping {
+                    device: mapping.device_name.ok_or_else(|| lacks("a block device's name"))?,
+                    volume: ebs.volume_id.ok_or_else(|| lacks("a block device's volume"))?.into(),
+                    state,
+                });
+            }
+        }
+        Ok(Self {
+            id,
+            state,
+            reason: raw.state_reason.and_then(|reason| reason.code),
+            can_hibernate: raw.hibernation_options.and_then(|set| set.configured) == Some(true),
+            zone: raw.placement.and_then(|placement| placement.availability_zone),
+            root_device: raw.root_device_name,
+            mappings,
+        })
+    }
+
+    pub(crate) fn mapping(&self, volume: &DiskId) -> Option<&Mapping> {
+        self.mappings.iter().find(|mapping| mapping.volume == *volume)
+    }
+}
+
+impl Volume {
+    pub(crate) fn read(raw: sdk::Volume) -> Result<Self> {
+        let state = raw.state.ok_or_else(|| lacks("a volume's state"))?.as_str().to_owned();
+        let listed = match raw.attachments {
+            None if state != "in-use" => Vec::new(),
+            listed => listed.ok_or_else(|| lacks("the attachments of a volume in use"))?,
+        };
+        let (mut entries, mut managed_holders) = (Vec::new(), Vec::new());
+        for entry in listed {
+            let Some(state) = attach_state(entry.state.as_ref().map(|name| name.as_str())) else {
+                continue;
+            };
+            match entry.instance_id.filter(|id| !id.is_empty()) {
+                Some(instance) => entries.push(Entry {
+                    instance: instance.into(),
+                    device: entry.device.ok_or_else(|| lacks("an attachment's device"))?,
+                    state,
+                    since: entry.attach_time.and_then(|time| time.try_into().ok()),
+                }),
+                None => managed_holders.push(
+                    (entry.associated_resource.or(entry.instance_owning_service))
+                        .unwrap_or_else(|| "a resource that AWS manages".to_owned()),
+                ),
+            }
+        }
+        Ok(Self {
+            id: raw.volume_id.ok_or_else(|| lacks("a volume's ID"))?.into(),
+            state,
+            zone: raw.availability_zone,
+            multi_zone: raw.multi_availability_zone_configuration.is_some(),
+            multi_attach: raw.multi_attach_enabled == Some(true),
+            entries,
+            managed_holders,
+        })
+    }
+
+    pub(crate) fn entry(&self, instance: &InstanceId) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.instance == *instance)
+    }
+}
+
+impl Entry {
+    /// The time since its attach began; zero if that cannot be told.
+    pub(crate) fn age(&self) -> Duration {
+        self.since.and_then(|since| since.elapsed().ok()).unwrap_or_default()
+    }
+}

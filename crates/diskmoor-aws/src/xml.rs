@@ -1,0 +1,112 @@
+//! The checks that the SDK's XML reader leaves out.
+//!
+//! It takes a cut or garbled document for a complete one that ends there, so half an answer would
+//! read as an instance without volumes, or as no instance at all.
+
+use aws_smithy_runtime_api::{
+    box_error::BoxError,
+    client::{
+        interceptors::{Intercept, context::AfterDeserializationInterceptorContextRef},
+        runtime_components::RuntimeComponents,
+    },
+};
+use aws_smithy_types::config_bag::ConfigBag;
+use diskmoor_core::{Error, ErrorKind};
+use xmlparser::{ElementEnd, Token, Tokenizer};
+
+/// EC2's answers nest about a dozen deep.
+const DEEPEST: usize = 128;
+
+/// Fails a successful answer that is not one whole document.
+#[derive(Debug)]
+pub(crate) struct RequireWholeAnswer;
+
+impl Intercept for RequireWholeAnswer {
+    fn name(&self) -> &'static str {
+        "RequireWholeAnswer"
+    }
+
+    fn read_after_deserialization(
+        &self,
+        context: &AfterDeserializationInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        let response = context.response();
+        if !response.status().is_success() || response.body().bytes().is_some_and(is_whole) {
+            return Ok(());
+        }
+        let message = format!("the answer is not whole XML, or nests over {DEEPEST} deep");
+        Err(Error::new(ErrorKind::Other, message)
+            .with_retryable(true)
+            .with_may_have_happened(true)
+            .into())
+    }
+}
+
+pub(crate) fn is_whole(body: &[u8]) -> bool {
+    let Ok(text) = str::from_utf8(body) else { return false };
+    let mut open = Vec::new();
+    let mut has_root = false;
+    for token in Tokenizer::from(text) {
+        match token {
+            Ok(Token::ElementStart { local, .. }) if open.len() < DEEPEST => {
+                has_root = true;
+                open.push(local.as_str());
+            }
+            Ok(Token::ElementEnd { end: ElementEnd::Empty, .. }) => drop(open.pop()),
+            Ok(Token::ElementEnd { end: ElementEnd::Close(_, local), .. })
+                if open.pop() != Some(local.as_str()) =>
+            {
+                return false;
+            }
+            Ok(Token::ElementStart { .. }) | Err(_) => return false,
+            Ok(_) => {}
+        }
+    }
+    has_root && open.is_empty()
+}
+
+/// The request ID in an error's body, which the SDK looks for only in the headers.
+pub(crate) fn request_id(body: &[u8]) -> Option<&str> {
+    let mut in_id = false;
+    for token in Tokenizer::from(str::from_utf8(body).ok()?) {
+        match token.ok()? {
+            Token::ElementStart { local, .. } => in_id = local.eq_ignore_ascii_case("RequestID"),
+            Token::ElementEnd { end: ElementEnd::Open, .. } => {}
+            Token::Text { text } if in_id => return Some(text.as_str().trim()),
+            _ => in_id = false,
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ANSWER: &str = "<?xml version=\"1.0\"?>\n<Response><Errors><Error><Code>X</Code><Message/>\
+                          </Error></Errors><RequestID>r-1</RequestID></Response>";
+
+    #[test]
+    fn no_part_of_a_document_passes_for_the_whole() {
+        assert!(is_whole(ANSWER.as_bytes()));
+        for end in 0..ANSWER.len() {
+            assert!(!is_whole(&ANSWER.as_bytes()[..end]), "{}", &ANSWER[..end]);
+        }
+    }
+
+    #[test]
+    fn crossed_doubled_and_bottomless_documents_are_refused() {
+        let deep = "<a>".repeat(DEEPEST + 1) + &"</a>".repeat(DEEPEST + 1);
+        for text in ["<a><b></a></b>", "<a/><a/>", "<a>\0</a>", &deep] {
+            assert!(!is_whole(text.as_bytes()), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_request_id_is_found_in_the_body() {
+        assert_eq!(request_id(ANSWER.as_bytes()), Some("r-1"));
+        assert_eq!(request_id(b"<R><RequestID/>text</R>"), None);
+    }
+}
