@@ -1,6 +1,6 @@
 //! One wire protocol for each cloud.
 
-// pub mod aws;
+pub mod aws;
 
 // pub mod azure;
 
@@ -16,7 +16,7 @@ use crate::front::Front;
 /// A new front for `cloud`: `Some(Box::<aws::AwsFront>::default())`.
 pub(crate) fn front_for(cloud: Cloud) -> Option<Box<dyn Front>> {
     match cloud {
-        Cloud::Aws => None,
+        Cloud::Aws => Some(Box::new(aws::AwsFront)),
 
         Cloud::Azure => None,
 
