@@ -1,0 +1,207 @@
+//! Requests to Compute's REST API.
+
+use std::time::Duration;
+
+use diskmoor_core::{Error, ErrorKind, Result};
+use diskmoor_engine::Calls;
+use diskmoor_io::{
+    http::{self, Origin, Pages, Reply},
+    text::excerpt,
+};
+use reqwest::{RequestBuilder, StatusCode, Url, header::CONTENT_LENGTH};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use crate::{
+    auth::{Auth, Grant},
+    error,
+    id::{Place, Resource},
+    quota,
+    wire::{self, Item, Named},
+};
+
+/// `wait` blocks for up to two minutes.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(150);
+
+#[derive(Debug)]
+pub(crate) struct Client {
+    http: reqwest::Client,
+    origin: Origin,
+    auth: Auth,
+    pub(crate) calls: Calls,
+}
+
+impl Client {
+    pub(crate) fn new(http: reqwest::Client, origin: Origin, auth: Auth, calls: Calls) -> Self {
+        Self { http, origin, auth, calls }
+    }
+
+    /// `instances.get` or `disks.get`. `None` only if Compute says that this very one is missing.
+    pub(crate) async fn get<T: Named>(&self, resource: &Resource) -> Result<Option<T>> {
+        let url = self.url(&resource.to_string(), &[], &[("fields", T::FIELDS)])?;
+        let request = || async {
+            match self.exchange(|| self.http.get(url.clone())).await {
+                Err(error) if error::proves_absence(&error, resource) => Ok(None),
+                answer => answer.map(Some),
+            }
+        };
+        self.calls.read(T::GET, &[quota::read(&resource.place)], request).await
+    }
+
+    /// The ID of the project with this number.
+    pub(crate) async fn project_id(&self, number: &str) -> Result<String> {
+        let url = self.url("projects", &[number], &[("fields", "name")])?;
+        let request = || self.exchange::<wire::Project>(|| self.http.get(url.clone()));
+        Ok(self.calls.read("projects.get", &[quota::global_read(number)], request).await?.name)
+    }
+
+    /// Lists `place`, giving each page to `take` until that returns false or the pages end.
+    pub(crate) async fn list<T: Item>(
+        &self,
+        place: &Place,
+        filter: Option<&str>,
+        mut take: impl FnMut(Vec<T>) -> bool,
+    ) -> Result<()> {
+        // A mask without `nextPageToken` would end the listing after one page, in silence.
+        let fields = format!("kind,nextPageToken,warning(code,message),items({})", T::FIELDS);
+        let mut pages = Pages::default();
+        let mut token = None::<String>;
+        loop {
+            let mut query = vec![("fields", fields.as_str())];
+            query.extend(filter.map(|filter| ("filter", filter)));
+            query.extend(token.as_deref().map(|token| ("pageToken", token)));
+            let url = self.url(&place.to_string(), &[T::COLLECTION], &query)?;
+            let request = || self.exchange::<wire::Page<T>>(|| self.http.get(url.clone()));
+            let page = self.calls.read(T::LIST, &[quota::read(place)], request).await?;
+            check_page(&page)?;
+            token = page.next_page_token.filter(|token| !token.is_empty());
+            match (take(page.items), &token) {
+                (true, Some(token)) => pages.turn(token)?,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    pub(crate) async fn attach_disk(
+        &self,
+        instance: &Resource,
+        body: &wire::AttachRequest,
+        request_id: Uuid,
+    ) -> Result<wire::Operation> {
+        let query = [("requestId", &*request_id.to_string())];
+        let url = self.url(&instance.to_string(), &["attachDisk"], &query)?;
+        let request = || self.http.post(url.clone()).json(body);
+        self.write("instances.attachDisk", &instance.place, request).await
+    }
+
+    pub(crate) async fn detach_disk(
+        &self,
+        instance: &Resource,
+        device_name: &str,
+        request_id: Uuid,
+    ) -> Result<wire::Operation> {
+        let query = [("deviceName", device_name), ("requestId", &request_id.to_string())];
+        let url = self.url(&instance.to_string(), &["detachDisk"], &query)?;
+        self.write("instances.detachDisk", &instance.place, || self.post_nothing(&url)).await
+    }
+
+    /// One long poll, which may return before the operation is done. `None` if Compute has
+    /// forgotten the operation.
+    ///
+    /// The URL comes from the name: an operation's `selfLink` names another host than ours.
+    pub(crate) async fn wait(&self, zone: &Place, name: &str) -> Result<Option<wire::Operation>> {
+        let query = [("fields", wire::Operation::FIELDS)];
+        let url = self.url(&zone.to_string(), &["operations", name, "wait"], &query)?;
+        let limit = WAIT_TIMEOUT.max(self.calls.tuning().request_timeout);
+        let request = || async {
+            match self.exchange::<wire::Operation>(|| self.post_nothing(&url).timeout(limit)).await
+            {
+                Ok(operation) if operation.name != name => {
+                    Err(Error::new(ErrorKind::Other, "Compute answered about another operation"))
+                }
+                Err(error) if error::is_not_found(&error) => Ok(None),
+                answer => answer.map(Some),
+            }
+        };
+        self.calls.read("zoneOperations.wait", &[quota::read(zone)], request).await
+    }
+
+    pub(crate) async fn close(&self) {
+        self.auth.reset().await;
+    }
+
+    async fn write(
+        &self,
+        call: &'static str,
+        zone: &Place,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<wire::Operation> {
+        let answer = self.calls.write(call, &[], self.exchange(request)).await;
+        answer.inspect_err(|error| {
+            if error.kind() == ErrorKind::Throttled && !error::is_full_queue(error) {
+                self.calls.throttled(&quota::write(zone), error.retry_after());
+            }
+        })
+    }
+
+    /// reqwest sends no length with no body, and Google's front end answers 411 to that.
+    fn post_nothing(&self, url: &Url) -> RequestBuilder {
+        self.http.post(url.clone()).header(CONTENT_LENGTH, 0)
+    }
+
+    /// Sends a request and reads its answer. A 401 shows that nothing happened, so the request goes
+    /// out once more if there is a newer token.
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<T> {
+        let send = |grant: &Grant| http::send(request().headers(grant.headers.clone()));
+        let grant = self.grant().await?;
+        let mut reply: Reply = send(&grant).await?;
+        if reply.status == StatusCode::UNAUTHORIZED {
+            self.auth.refused(&grant).await;
+            let newer = self.grant().await?;
+            if newer.headers != grant.headers {
+                reply = send(&newer).await?;
+            }
+        }
+        if reply.status.is_success() { reply.json() } else { Err(error::refusal(&reply)) }
+    }
+
+    /// Neither Google's library nor a caller's source has a deadline of its own.
+    async fn grant(&self) -> Result<Grant> {
+        let Ok(grant) = timeout(self.calls.tuning().request_timeout, self.auth.grant()).await
+        else {
+            self.auth.reset().await;
+            return Err(Error::new(ErrorKind::Timeout, "the credentials gave no token in time"));
+        };
+        grant.map_err(|error| error.with_may_have_happened(false))
+    }
+
+    /// `path` is made of checked parts. Each of `rest` is escaped.
+    fn url(&self, path: &str, rest: &[&str], query: &[(&str, &str)]) -> Result<Url> {
+        let segments = ["compute", "v1"].into_iter().chain(path.split('/'));
+        let mut url = self.origin.url(segments.chain(rest.iter().copied()))?;
+        url.query_pairs_mut().extend_pairs(query).append_pair("prettyPrint", "false");
+        Ok(url)
+    }
+}
+
+/// An empty page is evidence only if it is a whole page of the right list.
+fn check_page<T: Item>(page: &wire::Page<T>) -> Result<()> {
+    if page.kind != T::PAGE_KIND {
+        let message = format!("the answer to {} is not a {}", T::LIST, T::PAGE_KIND);
+        return Err(Error::new(ErrorKind::Other, message));
+    }
+    match &page.warning {
+        Some(wire::Problem { code: Some(code), message })
+            if matches!(code.as_str(), "UNREACHABLE" | "PARTIAL_SUCCESS") =>
+        {
+            Err(Error::new(ErrorKind::Unavailable, format!("{} is incomplete", T::LIST))
+                .with_cloud_code(code)
+                .with_cloud_message(excerpt(message.as_deref().unwrap_or_default())))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,138 @@
+//! Following our own operations, and waiting out other processes'.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use diskmoor_core::{Attachment, InstanceId, Result};
+use diskmoor_engine::{Earlier, Intent, Progress};
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use crate::{client::Client, error, id::Place, view::Instance, wire};
+
+/// How long one round waits for others' operations. On an idle VM one takes 3 to 4 seconds.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A read older than this is made again before a detach is sent on its word.
+const FRESH: Duration = Duration::from_millis(500);
+
+/// The request IDs of the operations that the engine is following.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct OwnRequests(Arc<Mutex<BTreeSet<Uuid>>>);
+
+impl OwnRequests {
+    /// Call it before the write is sent, since a list can show an operation before its reply comes.
+    pub(crate) fn claim(&self, token: u128) -> Claim {
+        let id = uuid::Builder::from_random_bytes(token.to_le_bytes()).into_uuid();
+        self.ids().insert(id);
+        Claim { id, owner: self.clone() }
+    }
+
+    fn started(&self, operation: &wire::Operation) -> bool {
+        let id = operation.client_operation_id.as_deref().and_then(|id| id.parse().ok());
+        id.is_some_and(|id| self.ids().contains(&id))
+    }
+
+    fn ids(&self) -> MutexGuard<'_, BTreeSet<Uuid>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Once this is dropped, as after a lost reply, the operation is waited for like anyone else's.
+#[derive(Debug)]
+pub(crate) struct Claim {
+    pub(crate) id: Uuid,
+    owner: OwnRequests,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.owner.ids().remove(&self.id);
+    }
+}
+
+/// An attach or detach that Compute has accepted.
+#[derive(Debug)]
+pub(crate) struct Operation {
+    pub(crate) _claim: Claim,
+    /// The instance's, also for a regional disk.
+    pub(crate) zone: Place,
+    pub(crate) accepted: wire::Operation,
+    pub(crate) instance: InstanceId,
+    /// What an attach yields. `None` for a detach.
+    pub(crate) attachment: Option<Attachment>,
+    /// The disk's holders when the attach was sent.
+    pub(crate) users: Vec<InstanceId>,
+}
+
+impl Operation {
+    pub(crate) async fn poll(&self, client: &Client) -> Result<Progress> {
+        // A resend is answered with the first send's operation, whose success may be long past.
+        if self.accepted.is_done() {
+            return Ok(self.failure(&self.accepted).unwrap_or(Progress::Ended));
+        }
+        Ok(match client.wait(&self.zone, &self.accepted.name).await? {
+            None => Progress::Ended,
+            Some(now) if !now.is_done() => Progress::Pending,
+            Some(done) => self.failure(&done).unwrap_or_else(|| {
+                self.attachment.clone().map_or(Progress::Detached, Progress::Attached)
+            }),
+        })
+    }
+
+    fn failure(&self, done: &wire::Operation) -> Option<Progress> {
+        let error = error::failure(done)?;
+        Some(Progress::Failed(error::name_holders(error, &self.instance, &self.users)))
+    }
+}
+
+/// Waits out attaches and detaches that others left on `instance`.
+///
+/// An instance shows no pending work, and an operation does not name its disk, so any of them may
+/// overturn what was just read. An attach that is about to be sent needs no such check: Compute
+/// refuses it if it comes second.
+pub(crate) async fn earlier_work(
+    client: &Client,
+    own: &OwnRequests,
+    instance: &Instance,
+    intent: Intent,
+) -> Result<Earlier> {
+    if !(intent.concludes || intent.detaches) {
+        return Ok(Earlier::None);
+    }
+    let zone = &instance.resource.place;
+    let target = instance.number.to_string();
+    let mut pending = Vec::new();
+    let take = |page: Vec<wire::Operation>| {
+        pending.extend(page.into_iter().filter(|operation| {
+            !operation.is_done()
+                && operation.target_id.as_ref().is_none_or(|id| *id == target)
+                && matches!(
+                    operation.operation_type.as_deref(),
+                    None | Some("attachDisk" | "detachDisk")
+                )
+                && !own.started(operation)
+        }));
+        true
+    };
+    client.list(zone, Some(&format!("(targetId = {target}) AND (status != DONE)")), take).await?;
+
+    if pending.is_empty() {
+        // One may have ended between the read and the list. At worst that makes a detach fail, and
+        // the engine reads again; a conclusion has no such second chance.
+        let stands = !intent.concludes && instance.read_at.elapsed() < FRESH;
+        return Ok(if stands { Earlier::None } else { Earlier::Ended });
+    }
+    // Waiting for just these lets us through even if another client keeps the instance busy.
+    let all_end = async {
+        for operation in &pending {
+            if client.wait(zone, &operation.name).await?.is_some_and(|now| !now.is_done()) {
+                return Ok(Earlier::Running);
+            }
+        }
+        Ok(Earlier::Ended)
+    };
+    timeout(PATIENCE, all_end).await.unwrap_or(Ok(Earlier::Running))
+}
