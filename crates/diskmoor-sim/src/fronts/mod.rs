@@ -4,7 +4,7 @@ pub mod aws;
 
 // pub mod azure;
 
-// pub mod gce;
+pub mod gce;
 
 // pub mod openstack;
 
@@ -20,7 +20,7 @@ pub(crate) fn front_for(cloud: Cloud) -> Option<Box<dyn Front>> {
 
         Cloud::Azure => None,
 
-        Cloud::Gce => None,
+        Cloud::Gce => Some(Box::<gce::GceFront>::default()),
 
         Cloud::OpenStack => None,
 

@@ -1,0 +1,147 @@
+//! Zonal and regional lists, a page at a time.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE;
+use serde_json::{Value, json};
+
+use super::filter::Filter;
+use super::mask::{self, Schema};
+use super::route::{Route, name_of};
+use super::{MINUTE, Outcome, attr, refuse, render};
+use crate::host::message::Request;
+use crate::model::{Bucket, Operation, World};
+
+const LARGEST_PAGE: usize = 500;
+/// What filters drop is charged, once one list drops more than this.
+const FREE_TO_DROP: u32 = 10_000;
+const DROPPED: Bucket = Bucket::windowed(750_000, MINUTE);
+const TOKEN_STEM: &str = "after:";
+
+pub(super) fn instances(world: &mut World, route: &Route, request: &Request) -> Outcome {
+    let query = Query::of(world, request, &mask::INSTANCE)?;
+    let prefix = route.prefix("instances");
+    let after = format!("{prefix}{}", query.after);
+    let all = world.instances(&prefix, &after).map(|vm| (name_of(&vm.id), vm));
+    let page = query.page(all, |vm| render::instance(world, vm));
+    page.finish(world, route, "compute#instanceList", &prefix)
+}
+
+pub(super) fn disks(world: &mut World, route: &Route, request: &Request) -> Outcome {
+    let query = Query::of(world, request, &mask::DISK)?;
+    let prefix = route.prefix("disks");
+    let after = format!("{prefix}{}", query.after);
+    let all = world.disks(&prefix, &after).map(|disk| (name_of(&disk.id), disk));
+    let page = query.page(all, |disk| render::disk(world, disk));
+    page.finish(world, route, "compute#diskList", &prefix)
+}
+
+pub(super) fn operations(world: &mut World, route: &Route, request: &Request) -> Outcome {
+    let query = Query::of(world, request, &mask::OPERATION)?;
+    let instances = route.prefix("instances");
+    // The two uses of `rules_out` only save work: the whole filter is applied afterwards.
+    let candidates: Box<dyn Iterator<Item = &Operation>> =
+        if query.filter.rules_out("status", "DONE") {
+            Box::new(world.unfinished())
+        } else {
+            Box::new(world.operations())
+        };
+    let mut all: Vec<_> = candidates
+        .filter(|op| op.instance.starts_with(&instances))
+        .filter(|op| !query.filter.rules_out("targetId", &render::number(&op.instance).to_string()))
+        .map(|op| (render::operation_name(op.id), op))
+        .filter(|(name, _)| *name > query.after)
+        .collect();
+    all.sort_by_key(|(_, op)| op.id);
+    let page = query.page(all.iter().map(|(name, op)| (name.as_str(), *op)), render::operation);
+    page.finish(world, route, "compute#operationList", &route.prefix("operations"))
+}
+
+struct Query {
+    filter: Filter,
+    /// The last name of the page before.
+    after: String,
+    size: usize,
+}
+
+struct Page {
+    items: Vec<Value>,
+    /// Where the next page starts, if there is one.
+    next_after: Option<String>,
+    dropped: u32,
+}
+
+impl Query {
+    fn of(world: &World, request: &Request, schema: &Schema) -> Outcome<Self> {
+        let filter = request.param("filter");
+        if let Some(order) = request.param("orderBy") {
+            if filter.is_some() {
+                let why = "Specifying both a list filter and sort order is not supported.";
+                return Err(refuse::invalid("orderBy", &order, why));
+            } else if order != "name" {
+                return Err(refuse::invalid(
+                    "orderBy",
+                    &order,
+                    "The simulator sorts by name only.",
+                ));
+            }
+        }
+        let asked = request.param("maxResults").unwrap_or_else(|| "0".to_owned());
+        let size = match asked.parse() {
+            Ok(0) => LARGEST_PAGE,
+            Ok(size @ ..=LARGEST_PAGE) => size,
+            _ => return Err(refuse::invalid("maxResults", &asked, "Must be from 0 to 500.")),
+        };
+        let after = request.param("pageToken").map(|token| {
+            read_token(&token).ok_or_else(|| refuse::invalid("pageToken", &token, "Malformed."))
+        });
+        let is_empty = after.is_none() && world.attrs.has(attr::EMPTY_FIRST_PAGE);
+        Ok(Self {
+            filter: Filter::parse(&filter.unwrap_or_default(), schema)?,
+            after: after.transpose()?.unwrap_or_default(),
+            size: if is_empty { 0 } else { world.page_size(size) },
+        })
+    }
+
+    fn page<'a, T: 'a>(
+        &self,
+        all: impl Iterator<Item = (&'a str, &'a T)>,
+        render: impl Fn(&T) -> Value,
+    ) -> Page {
+        let mut page = Page { items: Vec::new(), next_after: None, dropped: 0 };
+        let mut last = "";
+        for (name, item) in all {
+            if !self.filter.accepts(name, || render(item)) {
+                page.dropped += 1;
+            } else if page.items.len() == self.size {
+                page.next_after = Some(last.to_owned());
+                break;
+            } else {
+                page.items.push(render(item));
+                last = name;
+            }
+        }
+        page
+    }
+}
+
+impl Page {
+    fn finish(self, world: &mut World, route: &Route, kind: &str, prefix: &str) -> Outcome {
+        if self.dropped > FREE_TO_DROP {
+            let quota = format!("dropped/{}", route.quota_scope());
+            let charged = world.quotas.take_many(&quota, DROPPED, self.dropped);
+            charged.map_err(|_| refuse::rate_limit("filtered-out resources"))?;
+        }
+        let path = prefix.trim_end_matches('/');
+        let mut answer = json!({"kind": kind, "id": path, "selfLink": render::link(path)});
+        render::set_unless_empty(&mut answer, "items", self.items);
+        if let Some(after) = self.next_after {
+            answer["nextPageToken"] = json!(URL_SAFE.encode(format!("{TOKEN_STEM}{after}")));
+        }
+        Ok(answer)
+    }
+}
+
+fn read_token(token: &str) -> Option<String> {
+    let text = String::from_utf8(URL_SAFE.decode(token).ok()?).ok()?;
+    text.strip_prefix(TOKEN_STEM).map(str::to_owned)
+}
