@@ -37,7 +37,12 @@ impl Case {
 
     pub(crate) async fn run_within(&self, rig: &dyn Rig, deadline: Duration) -> Outcome {
         let outcome = guarded((self.body)(rig), deadline).await;
-        match (guarded(rig.clean_up(), deadline).await, outcome) {
+        let clean_up = async {
+            let calmed = [rig.clear_faults().await, rig.release_operations().await];
+            rig.clean_up().await?;
+            calmed.into_iter().collect()
+        };
+        match (guarded(clean_up, deadline).await, outcome) {
             (Outcome::Failed(reason), Outcome::Passed | Outcome::Skipped(_)) => {
                 Outcome::Failed(format!("cannot clean up: {reason}"))
             }

@@ -13,8 +13,8 @@ use crate::{Condition, Fault, Record, Setup, Step, Traffic, skip};
 /// cloud. Nothing here may go through the provider under test. A method returns once its effect
 /// shows in the cloud's answers.
 ///
-/// The first four methods are required. The others skip the case by default, as will any that is
-/// added later. Override one with [`skip`] to give readers a better reason.
+/// The first four methods are required. A case that needs another is skipped by default, and the
+/// same will hold for methods added later. Override one with [`skip`] to give a better reason.
 #[async_trait]
 pub trait Rig: Send + Sync {
     /// A new provider that shares nothing with earlier ones but the cloud. A second one plays
@@ -123,6 +123,11 @@ pub trait Rig: Send + Sync {
         skip("the rig knows no instance ID outside the provider's scope")
     }
 
+    /// Lets two clients race for one slot. Skip it on an emulator that lets both of them win.
+    async fn allow_races(&self) -> Step {
+        Ok(())
+    }
+
     /// Starts `fault`, for this rig's providers only.
     async fn inject(&self, fault: Fault) -> Step {
         skip(format_args!("the back end cannot stage the fault {fault:?}"))
@@ -159,7 +164,8 @@ pub trait Rig: Send + Sync {
         skip("the rig names no secrets")
     }
 
-    /// Removes what the case made. Called once after every case, however it ended.
+    /// Removes what the case made. Called once after every case, however it ended, when faults
+    /// have been cleared and operations released.
     async fn clean_up(&self) -> Step {
         Ok(())
     }
