@@ -10,6 +10,10 @@ impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }
+
+    pub(crate) fn no_such(what: &str, id: &str) -> Self {
+        Self(format!("there is no {what} {id:?} in this simulator"))
+    }
 }
 
 impl fmt::Display for Error {

@@ -9,7 +9,7 @@ use crate::front::{ClientConfig, Endpoint, Front};
 use crate::host::listener::Listener;
 use crate::host::{Host, tls};
 use crate::stage::Stage;
-use crate::{Cloud, Error, fronts};
+use crate::{Cloud, Error, Scenario, fronts};
 
 /// The settings of a [`Simulator`].
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub struct SimulatorBuilder {
     cloud: Cloud,
     tls: bool,
     port: u16,
-    seed: u64,
+    scenario: Scenario,
     counts_only: bool,
 }
 
@@ -33,10 +33,16 @@ impl SimulatorBuilder {
         Self { port, ..self }
     }
 
-    /// Seeds the draws of operation times and faults.
+    /// Starts from `scenario`. The default is an empty cloud whose operations take 50 ms.
+    pub fn scenario(self, scenario: &Scenario) -> Self {
+        Self { scenario: scenario.clone(), ..self }
+    }
+
+    /// Seeds the draws of operation times and faults, in place of the present scenario's seed.
     #[doc(hidden)]
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.scenario.set_seed(seed);
+        self
     }
 
     /// Keeps no request log and no events, so that memory stays flat.
@@ -54,10 +60,9 @@ impl SimulatorBuilder {
 
     pub(crate) fn start_with(self, front: Box<dyn Front>) -> Result<Simulator, Error> {
         let mut stage = Stage::new(front);
-        stage.world.schedule.rng.seed(self.seed);
-        stage.faults.rng.seed(!self.seed);
         stage.world.record.skip_events = self.counts_only;
         stage.log.counts_only = self.counts_only;
+        self.scenario.apply(&mut stage);
         self.serve(Arc::new(Mutex::new(stage)), true)
     }
 
@@ -95,7 +100,8 @@ pub struct Simulator {
 impl Simulator {
     /// The settings for an empty `cloud`.
     pub fn builder(cloud: Cloud) -> SimulatorBuilder {
-        SimulatorBuilder { cloud, tls: false, port: 0, seed: 0, counts_only: false }
+        let scenario = Scenario::default();
+        SimulatorBuilder { cloud, tls: false, port: 0, scenario, counts_only: false }
     }
 
     /// Which cloud this is.

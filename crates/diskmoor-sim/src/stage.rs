@@ -2,11 +2,12 @@
 
 use std::any::Any;
 
+use crate::Error;
 use crate::front::{DiskSpec, Front, InstanceSpec};
 use crate::host::fault::Faults;
 use crate::host::log::Log;
 use crate::model::{
-    Change, Instance, Link, NewOperation, OperationId, OperationState, Power, World,
+    Change, Deletion, Disk, Instance, Link, NewOperation, OperationId, OperationState, Power, World,
 };
 
 /// Everything behind a simulator's one lock.
@@ -80,6 +81,28 @@ impl Stage {
 
     fn new_link(&mut self, instance: &str, disk: &str) -> Link {
         self.front.new_link(&mut self.world, instance, disk)
+    }
+
+    pub(crate) fn need_instance(&self, id: &str) -> Result<(), Error> {
+        self.world.instance(id).map(|_| ()).ok_or_else(|| Error::no_such("instance", id))
+    }
+
+    pub(crate) fn data_disks(&self) -> impl Iterator<Item = &Disk> {
+        self.world.disks("", "").filter(|disk| !disk.links.iter().any(|link| link.boot))
+    }
+
+    pub(crate) fn set_power(&mut self, instance: &str, power: Power) -> Result<(), Error> {
+        self.need_instance(instance).map(|()| self.world.set_power(instance, power))
+    }
+
+    pub(crate) fn delete_instance(&mut self, instance: &str) -> Result<(), Error> {
+        self.need_instance(instance).map(|()| self.world.delete_instance(instance, Deletion::Clean))
+    }
+
+    pub(crate) fn clear_faults(&mut self) {
+        self.faults.clear();
+        self.world.clear_fates();
+        self.world.fail_hung_operations();
     }
 
     /// Starts and finishes every operation whose time has come.

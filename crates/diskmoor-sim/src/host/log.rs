@@ -37,6 +37,7 @@ pub struct Counts {
     /// Those of all the above that were throttled.
     pub throttled: u64,
     /// The same requests by the cloud's name for the call.
+    #[doc(hidden)]
     pub by_call: BTreeMap<&'static str, u64>,
 }
 

@@ -1,5 +1,6 @@
 //! Takes each request through the log and the faults to the front.
 
+mod control;
 pub(crate) mod fault;
 pub(crate) mod listener;
 pub(crate) mod log;
@@ -54,6 +55,9 @@ impl Host {
 
     /// Answers in a task of its own, because hanging up on a cloud cancels nothing.
     pub(crate) async fn answer(self: Arc<Self>, request: Request) -> Option<Response> {
+        if let Some(route) = request.path.strip_prefix(control::PREFIX) {
+            return Some(self.with(|stage| control::answer(stage, route, &request)));
+        }
         let mut running = self.running.clone();
         let task = tokio::spawn(async move {
             tokio::select! {

@@ -54,7 +54,9 @@ impl From<&BTreeMap<String, String>> for Attrs {
 }
 
 /// An instance's power state.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Power {
     /// Running.
     #[default]

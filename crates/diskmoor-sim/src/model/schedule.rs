@@ -16,6 +16,15 @@ use crate::front::Until;
 /// Clouds forget finished operations too, and this keeps a long run's memory flat.
 const FINISHED_KEPT: usize = 10_000;
 
+/// A fate for operations to come.
+#[derive(Debug)]
+struct Plan {
+    disk: Option<String>,
+    fate: Fate,
+    times: u64,
+    probability: f64,
+}
+
 #[derive(Debug)]
 pub(crate) struct Schedule {
     operations: BTreeMap<OperationId, Operation>,
@@ -26,8 +35,7 @@ pub(crate) struct Schedule {
     ready: BTreeSet<OperationId>,
     due: BTreeSet<(Instant, OperationId)>,
     hold: Option<Hold>,
-    fates: VecDeque<(Option<String>, Fate)>,
-    standing_fate: Option<Fate>,
+    plans: Vec<Plan>,
     watchers: BTreeMap<OperationId, watch::Sender<()>>,
     progress: watch::Sender<()>,
     /// Finished operations that the front has not been told of.
@@ -47,8 +55,7 @@ impl Default for Schedule {
             ready: BTreeSet::new(),
             due: BTreeSet::new(),
             hold: None,
-            fates: VecDeque::new(),
-            standing_fate: None,
+            plans: Vec::new(),
             watchers: BTreeMap::new(),
             progress: watch::Sender::new(()),
             unreported: VecDeque::new(),
@@ -85,13 +92,15 @@ impl Schedule {
     }
 
     fn take_fate(&mut self, changes: &[Change]) -> Option<Fate> {
-        let falls_on = |wanted: &Option<String>| {
-            changes.iter().any(|change| wanted.as_ref().is_none_or(|disk| disk == change.disk()))
+        let falls_on = |plan: &Plan| {
+            let concerns =
+                |change: &Change| plan.disk.as_ref().is_none_or(|id| id == change.disk());
+            plan.times > 0 && changes.iter().any(concerns) && self.rng.f64() < plan.probability
         };
-        match self.fates.iter().position(|(disk, _)| falls_on(disk)) {
-            Some(index) => self.fates.remove(index).map(|(_, fate)| fate),
-            None => self.standing_fate.clone().filter(|_| !changes.is_empty()),
-        }
+        let index = self.plans.iter().position(falls_on)?;
+        let plan = &mut self.plans[index];
+        plan.times -= 1;
+        Some(if plan.times == 0 { self.plans.remove(index).fate } else { plan.fate.clone() })
     }
 }
 
@@ -285,17 +294,30 @@ impl World {
 
     /// Plans the end of the next operation that a client begins on `disk`, or on any disk.
     pub fn plan_fate(&mut self, disk: Option<&str>, fate: Fate) {
-        self.schedule.fates.push_back((disk.map(str::to_owned), fate));
+        let disk = disk.map(str::to_owned);
+        self.schedule.plans.push(Plan { disk, fate, times: 1, probability: 1.0 });
     }
 
     /// Plans the end of every operation that a client begins from now on.
     pub fn plan_every_fate(&mut self, fate: Fate) {
-        self.schedule.standing_fate = Some(fate);
+        self.plan_fates(fate, u64::MAX, 1.0);
+    }
+
+    /// Plans the end of up to `times` operations, each by chance.
+    pub fn plan_fates(&mut self, fate: Fate, times: u64, probability: f64) {
+        self.schedule.plans.push(Plan { disk: None, fate, times, probability });
+    }
+
+    /// Fails every operation that hangs.
+    pub fn fail_hung_operations(&mut self) {
+        let hung = self.unfinished().filter(|operation| operation.fate == Some(Fate::Hang));
+        for id in hung.map(|operation| operation.id).collect::<Vec<_>>() {
+            self.finish(id, Err(Failure::Injected));
+        }
     }
 
     /// Forgets the planned fates that have not fallen yet.
     pub fn clear_fates(&mut self) {
-        self.schedule.standing_fate = None;
-        self.schedule.fates.clear();
+        self.schedule.plans.clear();
     }
 }

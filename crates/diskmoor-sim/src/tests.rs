@@ -1,1 +1,0 @@
-//! The model and the host, through a front of the smallest kind.
