@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     io::Write,
+    net::TcpListener,
     path::{Path, PathBuf},
     process::{Command, Output, Stdio},
     sync::LazyLock,
@@ -13,6 +14,14 @@ use std::{
 use serde_json::Value;
 
 static BINARY: LazyLock<PathBuf> = LazyLock::new(find_or_build);
+
+/// The address of a server of our own that hangs up on everyone.
+static DEAD_END: LazyLock<String> = LazyLock::new(|| {
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port on loopback");
+    let address = listener.local_addr().expect("a bound address").to_string();
+    thread::spawn(move || listener.incoming().for_each(drop));
+    address
+});
 
 /// `cargo test --workspace` and `cargo xtask lab` both build the program before any test runs.
 fn find_or_build() -> PathBuf {
@@ -70,7 +79,7 @@ impl Diskmoor {
         let mut command = Command::new(&self.binary);
         command.env_clear().env("AWS_EC2_METADATA_DISABLED", "true");
         // Without these, SDKs look up the user's real home folder and Google's metadata address.
-        command.env("HOME", "/nonexistent").env("GCE_METADATA_HOST", "127.0.0.1:1");
+        command.env("HOME", "/nonexistent").env("GCE_METADATA_HOST", &*DEAD_END);
         command.envs(self.variables.iter().cloned()).args(&self.flags).args(args);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -1,11 +1,11 @@
 //! Logs on standard error.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, layer::SubscriberExt};
 
-use crate::progress;
+use crate::{output, progress};
 
 /// Starts logging our own crates. Dependencies log tokens and passwords, so nothing turns their
 /// logs on: not `RUST_LOG`, and no bridge from the `log` crate.
@@ -16,7 +16,7 @@ pub(crate) fn start(verbose: u8, is_service: bool) {
         1 => Level::DEBUG,
         _ => Level::TRACE,
     };
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let colour = output::wants_colour(&io::stderr());
     let lines = fmt::layer().with_writer(|| Stderr).with_ansi(colour).log_internal_errors(false);
     let ours = Targets::new().with_target("diskmoor", level);
     // This fails only if it is called twice.

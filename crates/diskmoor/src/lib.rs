@@ -26,8 +26,13 @@
 
 mod builder;
 mod cloud;
+#[allow(unreachable_patterns, unused, reason = "what is used depends on the features")]
 mod providers;
 
 pub use builder::{ProviderBuilder, provider_for};
 pub use cloud::Cloud;
+#[cfg(feature = "aws")]
+pub use diskmoor_aws as aws;
 pub use diskmoor_core::*;
+#[cfg(feature = "gce")]
+pub use diskmoor_gce as gce;

@@ -6,14 +6,52 @@ use diskmoor_core::{Error, ErrorKind, Result, VolumeProvider};
 
 use crate::{Cloud, ProviderBuilder};
 
-pub(crate) fn recognizes(_cloud: Cloud, _id: &str) -> bool {
-    false
+/// A cloud's builder, from the config file if there is one.
+macro_rules! start {
+    ($builder:ty, $wanted:ident) => {
+        match &$wanted.config_file {
+            Some(path) => <$builder>::from_file(path)?,
+            None => <$builder>::from_env()?,
+        }
+    };
+}
+
+/// Passes the settings on. The five builders have like methods, and no trait in common.
+macro_rules! finish {
+    ($builder:expr, $wanted:ident $(, $more:ident)*) => {{
+        let mut builder = $builder.tuning($wanted.tuning);
+        finish!(@each builder, $wanted, endpoint network pin_account pin_region $($more)*);
+        Ok(Arc::new(builder.build().await?))
+    }};
+    (@each $builder:ident, $wanted:ident, $($setting:ident)+) => {$(
+        if let Some(value) = $wanted.$setting {
+            $builder = $builder.$setting(value);
+        }
+    )+};
+}
+
+pub(crate) fn recognizes(cloud: Cloud, id: &str) -> bool {
+    match cloud {
+        #[cfg(feature = "aws")]
+        Cloud::Aws => diskmoor_aws::Aws::recognizes(id),
+        #[cfg(feature = "gce")]
+        Cloud::Gce => diskmoor_gce::Gce::recognizes(id),
+        _ => false,
+    }
 }
 
 pub(crate) async fn build(
     cloud: Cloud,
-    _wanted: ProviderBuilder,
+    wanted: ProviderBuilder,
 ) -> Result<Arc<dyn VolumeProvider>> {
-    let message = format!("this program was built without diskmoor's `{cloud}` feature");
-    Err(Error::new(ErrorKind::Unsupported, message))
+    match cloud {
+        #[cfg(feature = "aws")]
+        Cloud::Aws => finish!(diskmoor_aws::AwsBuilder::from_env()?, wanted),
+        #[cfg(feature = "gce")]
+        Cloud::Gce => finish!(diskmoor_gce::GceBuilder::from_env()?, wanted, token_file),
+        _ => {
+            let message = format!("this program was built without diskmoor's `{cloud}` feature");
+            Err(Error::new(ErrorKind::Unsupported, message))
+        }
+    }
 }

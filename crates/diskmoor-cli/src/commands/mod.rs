@@ -3,6 +3,7 @@
 mod attach;
 mod attached;
 mod completions;
+mod demo;
 mod detach;
 mod disk;
 mod exists;
@@ -27,6 +28,8 @@ pub(crate) enum Command {
     Inspect(inspect::Args),
     /// Show a disk's state, who holds it, and the next safe command
     Disk(disk::Args),
+    /// Watch a disk move on five simulated clouds; needs no account
+    Demo,
     /// Print the completion script for a shell
     Completions(completions::Args),
 }
@@ -41,6 +44,7 @@ impl Command {
             Self::Detach(args) => detach::run(args, context).await,
             Self::Inspect(args) => inspect::run(args, context).await,
             Self::Disk(args) => disk::run(args, context).await,
+            Self::Demo => demo::run(context).await,
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -1,0 +1,31 @@
+//! `diskmoor demo`
+
+mod narrator;
+mod simulated;
+mod story;
+
+use diskmoor::Cloud;
+use serde_json::{Map, json};
+
+use self::{narrator::Narrator, simulated::Simulated};
+use crate::{context::Context, failure::Failure};
+
+const OPENING: &str = "\
+A database's machine fails, and its disk has to move without ever having two writers.
+Each cloud below is simulated on loopback, and reached through its real provider.";
+
+const CLOSING: &str = "
+The simulator's own record agrees: the disk moved, and never had two holders.
+To ask a real cloud, start with: diskmoor inspect INSTANCE";
+
+pub(crate) async fn run(context: &Context) -> Result<(), Failure> {
+    context.tell(OPENING)?;
+    let mut clouds = Map::new();
+    for &cloud in context.flags.provider.as_ref().map_or(Cloud::ALL, std::slice::from_ref) {
+        let simulated = Simulated::start(cloud, context.tuning()).await?;
+        let mut narrator = Narrator::new(context);
+        story::tell(&simulated, &mut narrator).await?;
+        clouds.insert(cloud.to_string(), narrator.into_steps());
+    }
+    context.answer(json!({ "clouds": clouds }), CLOSING)
+}
