@@ -138,3 +138,35 @@ fn stop_all_on_signal() -> Result<()> {
 pub fn free_port() -> Result<u16> {
     Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port())
 }
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::test_kill_process;
+
+    use super::*;
+
+    const LIMIT: Duration = Duration::from_secs(120);
+
+    fn shell(script: &str, dir: &Path) -> Server {
+        Server::start("sh", Command::new("sh").args(["-c", script]), &dir.join("log")).unwrap()
+    }
+
+    #[test]
+    fn a_dropped_server_is_stopped() {
+        let dir = tempfile::tempdir().unwrap();
+        let server = shell("echo ready; exec sleep 600", dir.path());
+        server.wait_until(LIMIT, || server.log_tail().ends_with("ready")).unwrap();
+        let pid = Pid::from_raw(server.id.try_into().unwrap()).unwrap();
+        test_kill_process(pid).unwrap();
+        drop(server);
+        test_kill_process(pid).unwrap_err();
+    }
+
+    #[test]
+    fn a_server_that_ends_early_has_its_log_quoted() {
+        let dir = tempfile::tempdir().unwrap();
+        let server = shell("echo no such port >&2; exit 3", dir.path());
+        let error = server.wait_until(LIMIT, || false).unwrap_err().to_string();
+        assert!(error.starts_with("sh ended") && error.ends_with("no such port"), "{error}");
+    }
+}

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod config;
+mod garbled;
 mod http;
 mod secrets;
 mod server;
