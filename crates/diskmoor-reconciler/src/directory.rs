@@ -1,0 +1,173 @@
+//! Translates between the caller's spellings and resolved IDs.
+
+use std::{collections::BTreeMap, mem::take};
+
+use diskmoor_core::{DiskId, ErrorKind, InstanceId, Result, VolumeProvider};
+
+use crate::{Event, EventKind, input::Input};
+
+/// Spellings in both directions, for one kind of ID.
+#[derive(Debug)]
+struct Names<Id> {
+    resolved: BTreeMap<Id, Id>,
+    spelt: BTreeMap<Id, Id>,
+}
+
+impl<Id> Default for Names<Id> {
+    fn default() -> Self {
+        Self { resolved: BTreeMap::new(), spelt: BTreeMap::new() }
+    }
+}
+
+impl<Id: Clone + Ord> Names<Id> {
+    fn insert(&mut self, spelling: &Id, resolved: &Id) {
+        self.remove(resolved);
+        self.resolved.insert(spelling.clone(), resolved.clone());
+        self.spelt.insert(resolved.clone(), spelling.clone());
+    }
+
+    fn remove(&mut self, resolved: &Id) {
+        if let Some(spelling) = self.spelt.remove(resolved) {
+            self.resolved.remove(&spelling);
+        }
+    }
+
+    fn spell(&self, id: &mut Id) {
+        if let Some(spelling) = self.spelt.get(id) {
+            *id = spelling.clone();
+        }
+    }
+}
+
+/// The caller's names for its nodes and disks.
+#[derive(Debug, Default)]
+pub(crate) struct Directory {
+    nodes: Names<InstanceId>,
+    disks: Names<DiskId>,
+}
+
+/// What an input is about. A later input on the same subject replaces it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Subject {
+    Node(InstanceId),
+    Report(InstanceId),
+    Disk(DiskId),
+}
+
+impl Subject {
+    pub(crate) fn of(input: &Input) -> Self {
+        match input {
+            Input::Node(node, _) => Self::Node(node.clone()),
+            Input::Report(node, _) => Self::Report(node.clone()),
+            Input::Disk(disk, _) => Self::Disk(disk.clone()),
+        }
+    }
+
+    pub(crate) fn event(&self, kind: EventKind) -> Event {
+        match self {
+            Self::Node(node) | Self::Report(node) => {
+                Event { disk: None, node: Some(node.clone()), kind }
+            }
+            Self::Disk(disk) => Event { disk: Some(disk.clone()), node: None, kind },
+        }
+    }
+}
+
+impl Directory {
+    /// `input` with resolved IDs, if all of its IDs are known.
+    pub(crate) fn translate(&self, input: &Input) -> Option<Input> {
+        let node = |id: &InstanceId| self.nodes.resolved.get(id).cloned();
+        let disk = |id: &DiskId| self.disks.resolved.get(id).cloned();
+        let mut input = input.clone();
+        match &mut input {
+            Input::Node(id, _) => *id = node(id)?,
+            Input::Report(id, report) => {
+                *id = node(id)?;
+                report.in_use = report.in_use.iter().map(disk).collect::<Option<_>>()?;
+            }
+            Input::Disk(id, placement) => {
+                *id = disk(id)?;
+                if let Some(placement) = placement {
+                    placement.nodes = placement.nodes.iter().map(node).collect::<Option<_>>()?;
+                }
+            }
+        }
+        Some(input)
+    }
+
+    /// The resolved ID of the disk that `subject` is about, if it is known.
+    pub(crate) fn known_disk(&self, subject: &Subject) -> Option<DiskId> {
+        let Subject::Disk(disk) = subject else { return None };
+        self.disks.resolved.get(disk).cloned()
+    }
+
+    /// Notes the spelling under which `resolved` was given.
+    pub(crate) fn note(&mut self, subject: &Subject, resolved: &Input) {
+        match (subject, resolved) {
+            (Subject::Node(spelling), Input::Node(id, Some(_))) => self.nodes.insert(spelling, id),
+            (Subject::Disk(spelling), Input::Disk(id, Some(_))) => self.disks.insert(spelling, id),
+            (_, Input::Disk(id, None)) => self.disks.remove(id),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn drop_node(&mut self, resolved: &InstanceId) {
+        self.nodes.remove(resolved);
+    }
+
+    /// Puts `event` in the caller's spellings.
+    pub(crate) fn spell(&self, mut event: Event) -> Event {
+        event.disk.iter_mut().for_each(|disk| self.disks.spell(disk));
+        event.node.iter_mut().for_each(|node| self.nodes.spell(node));
+        match &mut event.kind {
+            EventKind::MultiAttach(holders) => {
+                holders.iter_mut().for_each(|id| self.nodes.spell(id))
+            }
+            EventKind::Published(list) => {
+                for (mut disk, attachment) in take(&mut list.disks) {
+                    self.disks.spell(&mut disk);
+                    list.disks.insert(disk, attachment);
+                }
+            }
+            _ => {}
+        }
+        event
+    }
+}
+
+/// Has the provider resolve the IDs of `input`, but for its disk if that is `known`.
+pub(crate) async fn resolve(
+    provider: &dyn VolumeProvider,
+    mut input: Input,
+    known: Option<DiskId>,
+) -> Result<Input> {
+    match &mut input {
+        Input::Node(id, _) => *id = provider.resolve_instance(id).await?,
+        Input::Report(id, report) => {
+            *id = provider.resolve_instance(id).await?;
+            // Another spelling of a disk in use must not read as that disk being left out.
+            for disk in take(&mut report.in_use) {
+                match provider.resolve_disk(&disk, Some(id)).await {
+                    Ok(disk) => drop(report.in_use.insert(disk)),
+                    // No disk of this cloud, so none of ours.
+                    Err(error) if error.kind() == ErrorKind::InvalidInput => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Input::Disk(id, placement) => {
+            let mut context = None;
+            if let Some(placement) = placement {
+                for node in take(&mut placement.nodes) {
+                    placement.nodes.insert(provider.resolve_instance(&node).await?);
+                }
+                context = placement.nodes.first();
+            }
+            *id = match known {
+                Some(known) => known,
+                None => provider.resolve_disk(id, context).await?,
+            };
+        }
+    }
+    Ok(input)
+}

@@ -1,0 +1,264 @@
+//! Keeps the record, and turns decisions into actions and events. No I/O happens here.
+//!
+//! Only disks that something has touched are decided again, so a change costs the same in a fleet
+//! of any size.
+
+mod answers;
+mod steps;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem::take,
+};
+
+use diskmoor_core::{AttachOptions, DetachOptions, DiskId, InstanceId};
+use tokio::time::Instant;
+
+pub(crate) use answers::Answer;
+
+use crate::{
+    Event, EventKind, Node, Placement, Policy, Publication, Revision,
+    decide::decide,
+    input::{Input, Report},
+    state::{DiskState, Nodes, PowerWatch},
+};
+
+/// Work for the loop. A number comes back with the answer.
+#[derive(Debug)]
+pub(crate) enum Action {
+    Attach {
+        number: u64,
+        disk: DiskId,
+        node: InstanceId,
+        options: AttachOptions,
+    },
+    Detach {
+        number: u64,
+        disk: DiskId,
+        node: InstanceId,
+        options: DetachOptions,
+    },
+    Cancel {
+        number: u64,
+    },
+    ReadPower(InstanceId),
+    /// Read the power of a node that has just lost a disk to a failover.
+    Aftercheck {
+        disk: DiskId,
+        node: InstanceId,
+    },
+    Survey {
+        number: u64,
+        disks: Vec<DiskId>,
+    },
+    Check(Vec<InstanceId>),
+}
+
+/// The events go out before the actions start.
+#[derive(Debug, Default)]
+pub(crate) struct Output {
+    pub(crate) events: Vec<Event>,
+    pub(crate) actions: Vec<Action>,
+    /// Nodes that are no longer on record.
+    pub(crate) dropped_nodes: Vec<InstanceId>,
+}
+
+impl Output {
+    fn say(&mut self, disk: &DiskId, node: &InstanceId, kind: EventKind) {
+        self.events.push(Event { disk: Some(disk.clone()), node: Some(node.clone()), kind });
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Planner {
+    policy: Policy,
+    nodes: Nodes,
+    disks: BTreeMap<DiskId, DiskState>,
+    undecided: BTreeSet<DiskId>,
+    /// Nodes whose publication is out of date.
+    unpublished: BTreeSet<InstanceId>,
+    /// Nodes that may be due their first publication, or due to be dropped.
+    touched: BTreeSet<InstanceId>,
+    to_survey: Vec<DiskId>,
+    wakes: BTreeSet<(Instant, DiskId)>,
+    /// `None` while a check runs, or if there are none.
+    next_check: Option<Instant>,
+    last_revision: u64,
+    last_number: u64,
+    output: Output,
+}
+
+impl Planner {
+    /// Revisions count up from `first_revision`, which must differ widely from run to run.
+    pub(crate) fn new(policy: Policy, first_revision: u64, now: Instant) -> Self {
+        let policy = policy.bounded();
+        Self {
+            next_check: policy.check_every.map(|period| now + period),
+            policy,
+            nodes: Nodes::new(),
+            disks: BTreeMap::new(),
+            undecided: BTreeSet::new(),
+            unpublished: BTreeSet::new(),
+            touched: BTreeSet::new(),
+            to_survey: Vec::new(),
+            wakes: BTreeSet::new(),
+            last_revision: first_revision,
+            last_number: 0,
+            output: Output::default(),
+        }
+    }
+
+    /// Takes in the caller's word, with its IDs resolved.
+    pub(crate) fn apply(&mut self, input: Input, now: Instant) {
+        match input {
+            Input::Node(id, record) => self.set_node(id, record, now),
+            Input::Report(id, report) => self.report(&id, report),
+            Input::Disk(id, Some(placement)) => self.want(id, placement),
+            Input::Disk(id, None) => self.forget(&id),
+        }
+    }
+
+    fn set_node(&mut self, id: InstanceId, record: Option<Node>, now: Instant) {
+        let node = self.nodes.entry(id.clone()).or_default();
+        let standing = node.standing.after(record, now);
+        if standing != node.standing {
+            node.standing = standing;
+            node.power = PowerWatch { asking: node.power.asking, ..PowerWatch::default() };
+            self.undecided.extend(node.disks.iter().cloned());
+        }
+        self.touched.insert(id);
+    }
+
+    fn report(&mut self, id: &InstanceId, report: Report) {
+        if let Some(node) = self.nodes.get_mut(id) {
+            node.report = Some(report);
+            self.undecided.extend(node.disks.iter().cloned());
+        }
+    }
+
+    fn want(&mut self, id: DiskId, placement: Placement) {
+        let disk = self.disks.entry(id.clone()).or_default();
+        // New options may be just what a failing attach needed.
+        let same_options = disk.placement.options == placement.options;
+        disk.attach_backoff.retain(|node, _| same_options && placement.nodes.contains(node));
+        disk.placement = placement;
+        self.undecided.insert(id);
+    }
+
+    fn forget(&mut self, id: &DiskId) {
+        let Some(mut disk) = self.disks.remove(id) else { return };
+        self.cancel(id, &mut disk);
+        let listed = take(&mut disk.holds).into_iter().filter(|(_, hold)| hold.listed);
+        self.unpublished.extend(listed.map(|(node, _)| node));
+        disk.placement = Placement::nowhere();
+        self.index(id, &mut disk);
+        self.set_wake(id, &mut disk, None);
+    }
+
+    /// When time alone could call for [`plan`](Self::plan).
+    pub(crate) fn next_wake(&self) -> Option<Instant> {
+        self.wakes.first().map(|(at, _)| *at).into_iter().chain(self.next_check).min()
+    }
+
+    /// Decides on everything that has changed or come due.
+    pub(crate) fn plan(&mut self, now: Instant) -> Output {
+        let due = self.wakes.iter().take_while(|(at, _)| *at <= now);
+        self.undecided.extend(due.map(|(_, disk)| disk.clone()));
+        loop {
+            for id in take(&mut self.undecided) {
+                let Some(mut disk) = self.disks.remove(&id) else { continue };
+                self.index(&id, &mut disk);
+                let decision = decide(&id, &disk, &self.nodes, &self.policy, now);
+                self.carry_out(&id, &mut disk, decision, now);
+                self.disks.insert(id, disk);
+            }
+            self.publish();
+            if self.undecided.is_empty() {
+                break;
+            }
+        }
+        self.start_surveys();
+        if self.next_check.take_if(|at| *at <= now).is_some() {
+            let ours = self.nodes.iter().filter(|(_, node)| node.standing.is_ours());
+            self.output.actions.push(Action::Check(ours.map(|(id, _)| id.clone()).collect()));
+        }
+        take(&mut self.output)
+    }
+
+    /// Keeps each node's `disks` true to this disk's holders and wanters.
+    fn index(&mut self, id: &DiskId, disk: &mut DiskState) {
+        let related: BTreeSet<_> = disk.holds.keys().chain(&disk.placement.nodes).collect();
+        if related.iter().copied().eq(&disk.indexed) {
+            return;
+        }
+        for left in disk.indexed.iter().filter(|node| !related.contains(node)) {
+            if let Some(node) = self.nodes.get_mut(left) {
+                node.disks.remove(id);
+            }
+            self.touched.insert(left.clone());
+        }
+        for node in &related {
+            self.nodes.entry((*node).clone()).or_default().disks.insert(id.clone());
+        }
+        disk.indexed = related.into_iter().cloned().collect();
+    }
+
+    fn set_wake(&mut self, id: &DiskId, disk: &mut DiskState, wake: Option<Instant>) {
+        if let Some(old) = std::mem::replace(&mut disk.wake, wake) {
+            self.wakes.remove(&(old, id.clone()));
+        }
+        self.wakes.extend(wake.map(|at| (at, id.clone())));
+    }
+
+    fn publish(&mut self) {
+        let touched = take(&mut self.touched);
+        for id in &touched {
+            // The first list waits for the node's disks, so that after a restart it is whole.
+            let is_due = self.nodes.get(id).is_some_and(|node| {
+                node.revision.is_none()
+                    && node.standing.takes_disks()
+                    && node
+                        .disks
+                        .iter()
+                        .all(|id| self.disks.get(id).is_some_and(|disk| disk.learnt))
+            });
+            if is_due {
+                self.unpublished.insert(id.clone());
+            }
+        }
+        for id in take(&mut self.unpublished) {
+            let Some(node) = self.nodes.get_mut(&id) else { continue };
+            let listed = |disk: &DiskId| {
+                let hold = self.disks.get(disk)?.holds.get(&id).filter(|hold| hold.listed)?;
+                Some((disk.clone(), hold.attachment.clone()?))
+            };
+            let disks = node.disks.iter().filter_map(listed).collect();
+            self.last_revision += 1;
+            node.revision = Some(self.last_revision);
+            let list = Publication { revision: Revision(self.last_revision), disks };
+            let kind = EventKind::Published(list);
+            self.output.events.push(Event { disk: None, node: Some(id), kind });
+        }
+        for id in touched {
+            if self.nodes.get(&id).is_some_and(|n| n.disks.is_empty() && !n.standing.has_record()) {
+                self.nodes.remove(&id);
+                self.output.dropped_nodes.push(id);
+            }
+        }
+    }
+
+    fn start_surveys(&mut self) {
+        if self.to_survey.is_empty() {
+            return;
+        }
+        self.last_number += 1;
+        let mut disks = take(&mut self.to_survey);
+        disks.retain(|id| {
+            let idle =
+                |disk: &&mut DiskState| disk.operation.is_none() && disk.survey.running.is_none();
+            let disk = self.disks.get_mut(id).filter(idle);
+            disk.map(|disk| disk.survey.running = Some(self.last_number)).is_some()
+        });
+        self.output.actions.push(Action::Survey { number: self.last_number, disks });
+    }
+}

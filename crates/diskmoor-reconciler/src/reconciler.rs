@@ -1,0 +1,243 @@
+//! The loop that runs the planner against a provider.
+
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
+
+use diskmoor_core::{ErrorKind, Result, VolumeProvider};
+use futures::{
+    FutureExt, StreamExt,
+    future::{AbortHandle, BoxFuture, abortable},
+    stream::FuturesUnordered,
+};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
+
+use crate::{
+    Event, EventKind, Handle, Policy,
+    directory::{Directory, Subject, resolve},
+    input::Input,
+    planner::{Action, Answer, Planner},
+    state::Backoff,
+    survey::survey,
+};
+
+/// The most inputs or answers that are taken in before deciding again.
+const BATCH: usize = 4096;
+
+/// An attach/detach controller. See the [crate's documentation](crate) for its rules.
+#[derive(Debug)]
+pub struct Reconciler {
+    provider: Arc<dyn VolumeProvider>,
+    policy: Policy,
+    inputs: mpsc::UnboundedReceiver<Input>,
+}
+
+impl Reconciler {
+    /// A reconciler that has not started, and the handle that feeds it.
+    ///
+    /// Give it every node and disk that you know of before you [`run`](Self::run) it, so that it
+    /// starts from the whole picture.
+    pub fn new(provider: Arc<dyn VolumeProvider>, policy: Policy) -> (Self, Handle) {
+        let (sender, inputs) = mpsc::unbounded_channel();
+        (Self { provider, policy, inputs }, Handle(sender))
+    }
+
+    /// Runs until every [`Handle`] is dropped, calling `on_event`, which must not block, in order.
+    ///
+    /// It can be dropped at any moment. The provider follows what was already sent, and the next
+    /// run learns the state from the cloud. Run one at a time for a set of disks.
+    pub async fn run(mut self, mut on_event: impl FnMut(Event) + Send) {
+        // 52 random bits keep one run's revisions apart from any other's.
+        let first_revision = RandomState::new().hash_one(()) >> 12;
+        let mut running = Running {
+            provider: self.provider,
+            planner: Planner::new(self.policy, first_revision, Instant::now()),
+            directory: Directory::default(),
+            work: FuturesUnordered::new(),
+            operations: BTreeMap::new(),
+            resolving: BTreeMap::new(),
+            on_event: &mut on_event,
+        };
+        while let Ok(input) = self.inputs.try_recv() {
+            running.take_input(input);
+        }
+        running.finish_first_look_ups().await;
+
+        let mut inputs = Vec::new();
+        loop {
+            running.plan();
+            let wake = running.planner.next_wake();
+            tokio::select! {
+                biased;
+                count = self.inputs.recv_many(&mut inputs, BATCH) => if count == 0 { return },
+                Some(done) = running.work.next() => running.take_done(done),
+                () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
+            }
+            inputs.drain(..).for_each(|input| running.take_input(input));
+            // Whichever woke the loop, so that a flood of inputs cannot starve the work.
+            running.take_finished_work().await;
+        }
+    }
+}
+
+enum Done {
+    Answer(Answer),
+    /// `given` is kept for another try.
+    Resolved {
+        given: Input,
+        backoff: Option<Backoff>,
+        result: Result<Input>,
+    },
+    Aborted,
+}
+
+struct Running<'a> {
+    provider: Arc<dyn VolumeProvider>,
+    planner: Planner,
+    directory: Directory,
+    work: FuturesUnordered<BoxFuture<'static, Done>>,
+    operations: BTreeMap<u64, AbortHandle>,
+    /// Inputs whose IDs are being looked up.
+    resolving: BTreeMap<Subject, AbortHandle>,
+    on_event: &'a mut (dyn FnMut(Event) + Send),
+}
+
+impl Running<'_> {
+    fn take_input(&mut self, input: Input) {
+        let subject = Subject::of(&input);
+        if let Some(replaced) = self.resolving.remove(&subject) {
+            replaced.abort();
+        }
+        match self.directory.translate(&input) {
+            Some(resolved) => self.apply(&subject, resolved),
+            None => self.look_up(input, None),
+        }
+    }
+
+    fn apply(&mut self, subject: &Subject, resolved: Input) {
+        self.directory.note(subject, &resolved);
+        self.planner.apply(resolved, Instant::now());
+    }
+
+    fn look_up(&mut self, given: Input, backoff: Option<Backoff>) {
+        let (provider, subject) = (Arc::clone(&self.provider), Subject::of(&given));
+        let known = self.directory.known_disk(&subject);
+        let handle = self.start(async move {
+            if let Some(backoff) = backoff {
+                sleep_until(backoff.until).await;
+            }
+            let result = resolve(&*provider, given.clone(), known).await;
+            Done::Resolved { given, backoff, result }
+        });
+        self.resolving.insert(subject, handle);
+    }
+
+    /// Nothing is decided until each input given before the start has had one try.
+    async fn finish_first_look_ups(&mut self) {
+        let mut left = self.resolving.len();
+        while left > 0
+            && let Some(done) = self.work.next().await
+        {
+            left -= usize::from(matches!(done, Done::Resolved { backoff: None, .. }));
+            self.take_done(done);
+        }
+    }
+
+    async fn take_finished_work(&mut self) {
+        for _ in 0..BATCH {
+            match futures::poll!(self.work.next()) {
+                std::task::Poll::Ready(Some(done)) => self.take_done(done),
+                _ => return,
+            }
+        }
+    }
+
+    fn take_done(&mut self, done: Done) {
+        match done {
+            Done::Answer(answer) => {
+                if let Answer::Operation { number, .. } = &answer {
+                    self.operations.remove(number);
+                }
+                self.planner.learn(answer, Instant::now());
+            }
+            Done::Resolved { given, backoff, result } => {
+                let subject = Subject::of(&given);
+                self.resolving.remove(&subject);
+                match result {
+                    Ok(resolved) => self.apply(&subject, resolved),
+                    Err(error) => {
+                        // A malformed ID stays malformed; anything else may be put right.
+                        if error.kind() != ErrorKind::InvalidInput {
+                            let next = Backoff::after(backoff, error.retry_after(), Instant::now());
+                            self.look_up(given, Some(next));
+                        }
+                        (self.on_event)(subject.event(EventKind::ReadFailed(error)));
+                    }
+                }
+            }
+            Done::Aborted => {}
+        }
+    }
+
+    fn plan(&mut self) {
+        let output = self.planner.plan(Instant::now());
+        for event in output.events {
+            let event = self.directory.spell(event);
+            tracing::debug!(%event);
+            (self.on_event)(event);
+        }
+        output.dropped_nodes.iter().for_each(|node| self.directory.drop_node(node));
+        output.actions.into_iter().for_each(|action| self.act(action));
+    }
+
+    fn act(&mut self, action: Action) {
+        let provider = Arc::clone(&self.provider);
+        match action {
+            Action::Attach { number, disk, node, options } => self.operate(number, async move {
+                let result = provider.attach(&node, &disk, &options).await.map(Some);
+                Answer::Operation { number, disk, result }
+            }),
+            Action::Detach { number, disk, node, options } => self.operate(number, async move {
+                let result = provider.detach(&node, &disk, &options).await.map(|()| None);
+                Answer::Operation { number, disk, result }
+            }),
+            Action::Cancel { number } => {
+                self.operations.remove(&number).iter().for_each(AbortHandle::abort)
+            }
+            Action::ReadPower(node) => self.read(async move {
+                let power = provider.power_state(&node).await;
+                Answer::Power(node, power)
+            }),
+            Action::Aftercheck { disk, node } => self.read(async move {
+                let power = provider.power_state(&node).await;
+                Answer::Aftercheck { disk, node, power }
+            }),
+            Action::Survey { number, disks } => self.read(async move {
+                Answer::Survey { number, holders: survey(&*provider, disks).await }
+            }),
+            Action::Check(nodes) => {
+                self.read(async move { Answer::Check(provider.inspect_instances(&nodes).await) });
+            }
+        }
+    }
+
+    fn operate(&mut self, number: u64, work: impl Future<Output = Answer> + Send + 'static) {
+        let handle = self.start(work.map(Done::Answer));
+        self.operations.insert(number, handle);
+    }
+
+    fn read(&mut self, work: impl Future<Output = Answer> + Send + 'static) {
+        self.work.push(work.map(Done::Answer).boxed());
+    }
+
+    fn start(&mut self, work: impl Future<Output = Done> + Send + 'static) -> AbortHandle {
+        let (work, handle) = abortable(work);
+        self.work.push(work.map(|done| done.unwrap_or(Done::Aborted)).boxed());
+        handle
+    }
+}

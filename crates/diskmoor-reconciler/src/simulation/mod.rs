@@ -1,0 +1,91 @@
+//! A seeded, deterministic simulation: the reconciler and the real engine over an in-memory cloud,
+//! on a paused clock, under random placements, crashes and faults.
+//!
+//! `DISKMOOR_SEEDS=FIRST..END` chooses the seeds, as `cargo xtask simulate` does.
+
+mod agent;
+mod judge;
+mod world;
+
+use std::ops::Range;
+
+use world::World;
+
+use crate::Policy;
+
+const STEPS: u32 = 120;
+
+/// Runs one seed, and gives its log, and the first broken invariant if there is one.
+fn run(seed: u64, without_rule: Option<u8>) -> (Vec<String>, Result<(), String>) {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
+        let mut world = World::new(seed, Policy { without_rule, ..Policy::default() });
+        let result = async {
+            for _ in 0..STEPS {
+                world.random_step().await?;
+            }
+            world.converge().await
+        };
+        let result = result.await;
+        (world.log(), result)
+    })
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("DISKMOOR_SEEDS") else { return 0..300 };
+    let (first, end) = text.split_once("..").expect("DISKMOOR_SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn every_seed_keeps_the_invariants_and_converges() {
+    let seeds = seeds();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        for thread in 0..threads {
+            let share = seeds.clone().skip(thread).step_by(threads);
+            scope.spawn(|| {
+                for seed in share {
+                    if let (log, Err(broken)) = run(seed, None) {
+                        panic!("{}\nseed {seed}: {broken}", log.join("\n"));
+                    }
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_seed_always_goes_the_same_way() {
+    for seed in 0..10 {
+        let (log, _) = run(seed, None);
+        assert!(log.len() > STEPS as usize);
+        assert_eq!(log, run(seed, None).0, "seed {seed}");
+    }
+}
+
+fn assert_caught(rule: u8, expected: &str) {
+    let caught = |seed| run(seed, Some(rule)).1.is_err_and(|broken| broken.contains(expected));
+    let seed = (0..2000).find(|seed| caught(*seed)).expect("no seed noticed the missing rule");
+    assert_eq!(run(seed, None).1, Ok(()), "seed {seed} fails with the rule too");
+}
+
+#[test]
+fn it_catches_an_attach_before_the_detach() {
+    assert_caught(2, "while it is still attached to");
+}
+
+#[test]
+fn it_catches_a_detach_without_a_withdrawal() {
+    assert_caught(3, "while it is published there");
+}
+
+#[test]
+fn it_catches_a_detach_without_a_report() {
+    assert_caught(4, "while it is mounted there");
+}
+
+#[test]
+fn it_catches_a_failover_that_ignores_a_restart() {
+    assert_caught(7, "while it is mounted there");
+}

@@ -1,0 +1,190 @@
+//! What is wanted and what is known. Every key is a resolved ID.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use diskmoor_core::{Attachment, DiskId, InstanceId, PowerState, Presence};
+use tokio::time::Instant;
+
+use crate::{Grounds, Node, Placement, input::Report};
+
+pub(crate) type Nodes = BTreeMap<InstanceId, NodeState>;
+
+/// What an instance is to the caller.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Healthy,
+    Unhealthy {
+        since: Instant,
+    },
+    Removed {
+        unhealthy_since: Instant,
+    },
+    SelfManaged,
+    /// It holds or wants a disk, and the caller has never named it.
+    #[default]
+    Stranger,
+}
+
+impl Standing {
+    /// The standing after the caller sets or removes the node's record.
+    pub(crate) fn after(self, record: Option<Node>, now: Instant) -> Self {
+        let since = self.unhealthy_since().unwrap_or(now);
+        match record {
+            Some(Node { self_managed: true, .. }) => Self::SelfManaged,
+            Some(Node { healthy: true, .. }) => Self::Healthy,
+            Some(_) => Self::Unhealthy { since },
+            None if self.is_ours() => Self::Removed { unhealthy_since: since },
+            None => Self::Stranger,
+        }
+    }
+
+    pub(crate) fn unhealthy_since(self) -> Option<Instant> {
+        match self {
+            Self::Unhealthy { since } | Self::Removed { unhealthy_since: since } => Some(since),
+            _ => None,
+        }
+    }
+
+    /// Whether its disks are ours to publish and detach.
+    pub(crate) fn is_ours(self) -> bool {
+        !matches!(self, Self::SelfManaged | Self::Stranger)
+    }
+
+    pub(crate) fn takes_disks(self) -> bool {
+        matches!(self, Self::Healthy | Self::Unhealthy { .. })
+    }
+
+    pub(crate) fn has_record(self) -> bool {
+        self.takes_disks() || self == Self::SelfManaged
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct NodeState {
+    pub(crate) standing: Standing,
+    pub(crate) report: Option<Report>,
+    /// The revision of its last publication.
+    pub(crate) revision: Option<u64>,
+    pub(crate) power: PowerWatch,
+    /// The disks that it holds or wants.
+    pub(crate) disks: BTreeSet<DiskId>,
+}
+
+impl NodeState {
+    /// Whether a report made on publication `withdrawn` or a later one omits `disk`.
+    pub(crate) fn has_released(&self, disk: &DiskId, withdrawn: u64) -> bool {
+        self.report.as_ref().zip(self.revision).is_some_and(|(report, latest)| {
+            (withdrawn..=latest).contains(&report.seen.0) && !report.in_use.contains(disk)
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct PowerWatch {
+    /// The last answer, and when it came.
+    pub(crate) reading: Option<(Presence<PowerState>, Instant)>,
+    pub(crate) asking: bool,
+    pub(crate) next_read: Option<Instant>,
+    /// Reads in a row that allowed no detach.
+    pub(crate) fruitless: u32,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct DiskState {
+    pub(crate) placement: Placement,
+    /// Whether the cloud has told us its holders yet.
+    pub(crate) learnt: bool,
+    /// Every instance that holds it or may do so.
+    pub(crate) holds: BTreeMap<InstanceId, Hold>,
+    pub(crate) operation: Option<Operation>,
+    pub(crate) survey: SurveyState,
+    pub(crate) attach_backoff: BTreeMap<InstanceId, Backoff>,
+    /// The notices that stand, each of which has had its event.
+    pub(crate) notices: Vec<(InstanceId, Notice)>,
+    /// The nodes in whose `disks` it is.
+    pub(crate) indexed: Vec<InstanceId>,
+    pub(crate) wake: Option<Instant>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Hold {
+    /// `None` while it is not known to be usable.
+    pub(crate) attachment: Option<Attachment>,
+    /// The mode in which it was last known to be attached.
+    pub(crate) read_only: Option<bool>,
+    pub(crate) listed: bool,
+    pub(crate) withdrawn: Option<Withdrawal>,
+    pub(crate) detach_backoff: Option<Backoff>,
+}
+
+impl Hold {
+    pub(crate) fn set_attachment(&mut self, attachment: Option<Attachment>) {
+        self.read_only = attachment.as_ref().map(|found| found.read_only).or(self.read_only);
+        self.attachment = attachment;
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Withdrawal {
+    /// No publication from this one on has the disk.
+    pub(crate) revision: u64,
+    pub(crate) at: Instant,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Operation {
+    pub(crate) number: u64,
+    pub(crate) node: InstanceId,
+    pub(crate) kind: OperationKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OperationKind {
+    /// `held` says whether the node had a hold before.
+    Attach {
+        held: bool,
+    },
+    Detach(Grounds),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SurveyState {
+    /// The number of the survey under way. An operation clears it, since it outdates the answer.
+    pub(crate) running: Option<u64>,
+    /// Something suggests that the record is wrong.
+    pub(crate) requested: bool,
+    /// When the holders were last confirmed, by a survey or an operation.
+    pub(crate) confirmed: Option<Instant>,
+    pub(crate) backoff: Option<Backoff>,
+}
+
+/// A lasting reason for doing nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Notice {
+    MultiAttach,
+    InUse,
+    Silent(PowerState),
+    ForeignHolder,
+    SelfManaged,
+    UnknownNode,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff {
+    failures: u32,
+    pub(crate) until: Instant,
+}
+
+impl Backoff {
+    /// Half a second, doubling up to two minutes, and never less than the cloud asked for.
+    pub(crate) fn after(last: Option<Self>, asked: Option<Duration>, now: Instant) -> Self {
+        let failures = last.map_or(0, |last| last.failures.saturating_add(1));
+        let own =
+            (Duration::from_millis(500) * (1 << failures.min(8))).min(Duration::from_secs(120));
+        let asked = asked.unwrap_or_default().min(Duration::from_secs(3600));
+        Self { failures, until: now + own.max(asked) }
+    }
+}
