@@ -121,6 +121,7 @@ impl Ledger {
     /// The instance is gone, and every question about it with it.
     pub(crate) fn settle_instance(&mut self, gone: &InstanceId) {
         self.unknown.retain(|(_, instance), _| instance != gone);
+        self.expected.retain(|(_, instance), _| instance != gone);
     }
 
     pub(crate) fn unsettled(&self) -> Vec<Unsettled> {
