@@ -1,6 +1,7 @@
 //! Project chores, one module a command.
 
 pub mod lab;
+pub mod simulate;
 pub mod support;
 
 use anyhow::Result;
@@ -18,6 +19,8 @@ pub struct Xtask {
 enum Command {
     /// Run the contract suite and the command line against a back end that we did not write
     Lab(lab::Args),
+    /// Run the reconciler through many seeds of its deterministic simulation
+    Simulate(simulate::Args),
 }
 
 impl Xtask {
@@ -25,6 +28,7 @@ impl Xtask {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Lab(args) => lab::run(&args),
+            Command::Simulate(args) => simulate::run(&args),
         }
     }
 }

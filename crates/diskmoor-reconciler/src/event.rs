@@ -73,6 +73,16 @@ pub enum Grounds {
 }
 
 impl Grounds {
+    /// The stable name, such as `stopped`. `Display` gives the reason in words.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Unmounted => "unmounted",
+            Self::Stopped => "stopped",
+            Self::Gone => "gone",
+            Self::Overridden => "overridden",
+        }
+    }
+
     /// Whether the detach rests on the instance's power, which can change.
     pub(crate) fn is_failover(self) -> bool {
         matches!(self, Self::Stopped | Self::Gone)

@@ -8,6 +8,7 @@ mod detach;
 mod disk;
 mod exists;
 mod inspect;
+mod move_disk;
 mod power;
 
 use crate::{context::Context, failure::Failure};
@@ -28,6 +29,8 @@ pub(crate) enum Command {
     Inspect(inspect::Args),
     /// Show a disk's state, who holds it, and the next safe command
     Disk(disk::Args),
+    /// Move a disk from a stopped or deleted instance to another
+    Move(move_disk::Args),
     /// Watch a disk move on five simulated clouds; needs no account
     Demo,
     /// Print the completion script for a shell
@@ -44,6 +47,7 @@ impl Command {
             Self::Detach(args) => detach::run(args, context).await,
             Self::Inspect(args) => inspect::run(args, context).await,
             Self::Disk(args) => disk::run(args, context).await,
+            Self::Move(args) => move_disk::run(args, context).await,
             Self::Demo => demo::run(context).await,
             Self::Completions(args) => completions::run(args),
         }

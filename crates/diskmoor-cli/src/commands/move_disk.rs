@@ -1,0 +1,61 @@
+//! `diskmoor move DISK --to INSTANCE`
+
+use diskmoor::{AttachOptions, DiskId, InstanceId};
+use diskmoor_reconciler::{Move, MoveOptions};
+use serde_json::{Value, json};
+
+use super::attach::attachment_json;
+use crate::{context::Context, failure::Failure};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The cloud's ID, a CSI volume handle or a self link
+    disk: String,
+    /// The instance that is to have the disk
+    #[arg(long, value_name = "INSTANCE")]
+    to: String,
+    /// Vouch that the holder has unmounted the disk, so that it may be taken from one that runs
+    #[arg(long)]
+    unmounted: bool,
+    /// Attach it read-only
+    #[arg(long)]
+    read_only: bool,
+    /// Print the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
+    let provider = context.provider(&[&args.to, &args.disk]).await?;
+    let (disk, to) = (DiskId::from(args.disk), InstanceId::from(args.to));
+    let attach = AttachOptions::default().read_only(args.read_only);
+    let options = MoveOptions::default().unmounted(args.unmounted).attach(attach);
+    let plan = Move::plan(&*provider, &disk, &to, &options).await?;
+
+    let mut steps = Vec::new();
+    steps.extend(plan.holder().map(|(holder, why)| format!("detach {disk} from {holder}: {why}")));
+    steps.push(format!("attach {disk} to {to}"));
+    let mut answer = json!({
+        "moved": !args.dry_run,
+        "disk": plan.disk().as_str(),
+        "from": plan.holder().map(|(holder, _)| holder.as_str()),
+        "grounds": plan.holder().map(|(_, grounds)| grounds.as_str()),
+        "to": plan.target().as_str(),
+    });
+    if args.dry_run {
+        return context.answer(answer, format!("would {}", steps.join("\nthen ")));
+    }
+
+    let spinner = context.begin_change(&format!("Moving {disk} to {to}"));
+    let attachment = plan.run(&*provider).await?;
+    let from = plan.holder().map(|(holder, why)| format!("{disk} has left {holder}: {why}"));
+    let mut lines = Vec::from_iter(from);
+    lines.push(format!("{disk} is attached to {to} ({})", spinner.finish()));
+    lines.extend(attachment.device_paths.first().map(|path| format!("  device {path}")));
+    if let (Value::Object(answer), Value::Object(more)) =
+        (&mut answer, attachment_json(&attachment))
+    {
+        answer.extend(more);
+    }
+    context.answer(answer, lines.join("\n"))
+}
