@@ -2,7 +2,7 @@
 
 pub mod aws;
 
-// pub mod azure;
+pub mod azure;
 
 pub mod gce;
 
@@ -18,7 +18,7 @@ pub(crate) fn front_for(cloud: Cloud) -> Option<Box<dyn Front>> {
     match cloud {
         Cloud::Aws => Some(Box::new(aws::AwsFront)),
 
-        Cloud::Azure => None,
+        Cloud::Azure => Some(Box::<azure::AzureFront>::default()),
 
         Cloud::Gce => Some(Box::<gce::GceFront>::default()),
 
