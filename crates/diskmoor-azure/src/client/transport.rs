@@ -1,0 +1,140 @@
+//! The one place where a request gets its token and leaves.
+//!
+//! `azure_mgmt_compute` logs each request with its headers. So it is given a placeholder for a
+//! token, and the real one is added here, below it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use azure_core_mgmt::{
+    self as sdk,
+    auth::{AccessToken, TokenCredential},
+    error::ErrorKind as SdkKind,
+};
+use azure_mgmt_compute::package_2024_07_01 as compute;
+use diskmoor_core::{Error, ErrorKind, Result};
+use diskmoor_io::http::{self, Origin, Reply};
+use reqwest::{
+    Method, StatusCode,
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, IF_MATCH},
+};
+use time::OffsetDateTime;
+use url::Url;
+
+use crate::{auth::Auth, error::Failure};
+
+pub(super) type Sent = Result<Reply, Failure>;
+
+#[derive(Debug)]
+pub(crate) struct Transport {
+    pub(crate) http: reqwest::Client,
+    pub(crate) origin: Origin,
+    pub(crate) auth: Auth,
+}
+
+/// A request to a URL within the transport's origin.
+pub(super) struct Request {
+    pub(super) method: Method,
+    pub(super) url: Url,
+    pub(super) if_match: Option<String>,
+    pub(super) json: Vec<u8>,
+}
+
+impl Request {
+    pub(super) fn get(url: Url) -> Self {
+        Self { method: Method::GET, url, if_match: None, json: Vec::new() }
+    }
+}
+
+impl Transport {
+    /// Sends `request`. A 401 comes before any effect, so it earns one more try with a new token.
+    pub(super) async fn send(&self, request: Request) -> Sent {
+        let token = self.auth.header(None).await?;
+        let mut reply = self.send_with(&request, &token).await?;
+        if reply.status == StatusCode::UNAUTHORIZED {
+            let renewed = self.auth.header(Some(&token)).await?;
+            if renewed != token {
+                reply = self.send_with(&request, &renewed).await?;
+            }
+        }
+        if reply.status.is_success() { Ok(reply) } else { Err(Failure::of(&reply)) }
+    }
+
+    async fn send_with(&self, request: &Request, token: &HeaderValue) -> Result<Reply> {
+        let Request { method, url, if_match, json } = request;
+        let mut builder = self.http.request(method.clone(), url.clone());
+        builder = builder.header(AUTHORIZATION, token);
+        if let Some(etag) = if_match {
+            builder = builder.header(IF_MATCH, etag);
+        }
+        if !json.is_empty() {
+            builder = builder.header(CONTENT_TYPE, "application/json").body(json.clone());
+        }
+        http::send(builder).await
+    }
+
+    /// The generated client, with no retries of its own, sending through this transport.
+    pub(super) fn generated_client(self: &Arc<Self>) -> Result<compute::Client> {
+        compute::Client::builder(Arc::new(Placeholder))
+            .endpoint(self.origin.root().clone())
+            .retry(sdk::RetryOptions::none())
+            .transport(sdk::TransportOptions::new(self.clone()))
+            .build()
+            .map_err(|error| Error::new(ErrorKind::InvalidInput, error.to_string()))
+    }
+}
+
+#[async_trait]
+impl sdk::HttpClient for Transport {
+    async fn execute_request(&self, request: &sdk::Request) -> sdk::Result<sdk::Response> {
+        let (Ok(method), sdk::Body::Bytes(json)) =
+            (request.method().to_string().parse(), request.body())
+        else {
+            return Err(sdk::Error::message(SdkKind::Other, "cannot send such a request"));
+        };
+        let url = request.url().clone();
+        let sent = self.send(Request { method, url, if_match: None, json: json.to_vec() }).await;
+        let reply = sent.map_err(|failure| sdk::Error::new(SdkKind::Other, failure))?;
+        let mut headers = sdk::headers::Headers::new();
+        for (name, value) in &reply.headers {
+            if let Ok(value) = value.to_str() {
+                headers.insert(name.to_string(), value.to_owned());
+            }
+        }
+        let status = reply.status.as_u16().try_into().unwrap_or(sdk::StatusCode::Ok);
+        let body = futures::stream::iter([Ok(reply.body)]);
+        Ok(sdk::Response::new(status, headers, Box::pin(body)))
+    }
+}
+
+/// Takes the reply or the failure back out of the generated client's types.
+pub(super) async fn unwrap_generated(sent: sdk::Result<impl Into<sdk::Response>>) -> Sent {
+    let failure = |error: sdk::Error| {
+        error
+            .into_downcast()
+            .unwrap_or_else(|other| Failure::Other(Error::new(ErrorKind::Other, other.to_string())))
+    };
+    let (status, generated, body) = sent.map_err(failure)?.into().deconstruct();
+    let headers: HeaderMap = generated
+        .iter()
+        .filter_map(|(name, value)| {
+            Some((name.as_str().parse().ok()?, value.as_str().parse().ok()?))
+        })
+        .collect();
+    let status = StatusCode::from_u16(status.into()).unwrap_or(StatusCode::OK);
+    Ok(Reply { status, headers, body: body.collect().await.map_err(failure)? })
+}
+
+#[derive(Debug)]
+struct Placeholder;
+
+#[async_trait]
+impl TokenCredential for Placeholder {
+    async fn get_token(&self, _scopes: &[&str]) -> sdk::Result<AccessToken> {
+        Ok(AccessToken::new("placeholder", OffsetDateTime::UNIX_EPOCH))
+    }
+
+    async fn clear_cache(&self) -> sdk::Result<()> {
+        Ok(())
+    }
+}
