@@ -1,0 +1,219 @@
+//! Requests to Nova and Cinder.
+
+use std::{
+    sync::atomic::{AtomicU16, Ordering::Relaxed},
+    time::Duration,
+};
+
+use diskmoor_core::{Error, ErrorKind, Presence, Result, Scope};
+use diskmoor_engine::Calls;
+use diskmoor_io::http::Reply;
+use osauth::ApiVersion;
+use reqwest_osauth::Method;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::{
+    auth::{Keystone, Login},
+    error,
+    service::{NOVA_VERSION, Service},
+    transport,
+};
+
+/// One request, which can be sent more than once.
+#[derive(Debug)]
+pub(crate) struct Request<'a> {
+    service: Service,
+    /// Its name in metrics and logs.
+    call: &'static str,
+    method: Method,
+    path: Vec<&'a str>,
+    query: Vec<(&'static str, String)>,
+    body: Option<Value>,
+    timeout: Option<Duration>,
+    resend_after_login: bool,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn get(service: Service, call: &'static str, path: impl Into<Vec<&'a str>>) -> Self {
+        Self {
+            service,
+            call,
+            method: Method::GET,
+            path: path.into(),
+            query: Vec::new(),
+            body: None,
+            timeout: None,
+            resend_after_login: true,
+        }
+    }
+
+    pub(crate) fn delete(
+        service: Service,
+        call: &'static str,
+        path: impl Into<Vec<&'a str>>,
+    ) -> Self {
+        Self { method: Method::DELETE, ..Self::get(service, call, path) }
+    }
+
+    pub(crate) fn post(
+        service: Service,
+        call: &'static str,
+        path: impl Into<Vec<&'a str>>,
+        body: Value,
+    ) -> Self {
+        Self { method: Method::POST, body: Some(body), ..Self::get(service, call, path) }
+    }
+
+    pub(crate) fn query(mut self, filter: Option<(&'static str, &str)>) -> Self {
+        self.query.extend(filter.map(|(name, value)| (name, value.to_owned())));
+        self
+    }
+
+    pub(crate) fn page(self, size: usize, marker: Option<&str>) -> Self {
+        self.query(Some(("limit", &size.to_string())))
+            .query(marker.map(|marker| ("marker", marker)))
+    }
+
+    pub(crate) fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// With `false`, a refused token is a retryable error, so that the caller reads afresh first.
+    pub(crate) fn resend_after_login(self, resend_after_login: bool) -> Self {
+        Self { resend_after_login, ..self }
+    }
+}
+
+/// Sends requests under a login, in a microversion that the cloud speaks.
+#[derive(Debug)]
+pub(crate) struct Client {
+    keystone: Keystone,
+    nova_minor_version: AtomicU16,
+}
+
+impl Client {
+    pub(crate) fn new(keystone: Keystone) -> Self {
+        Self { keystone, nova_minor_version: AtomicU16::new(NOVA_VERSION.1) }
+    }
+
+    pub(crate) fn calls(&self) -> &Calls {
+        &self.keystone.calls
+    }
+
+    /// The region, if it is known without a login.
+    pub(crate) fn configured_region(&self) -> Option<&str> {
+        self.keystone.wanted.region.as_deref()
+    }
+
+    pub(crate) async fn scope(&self) -> Result<Scope> {
+        let login = self.calls().read("scope", &[], || self.keystone.login()).await?;
+        Ok(login.scope.clone())
+    }
+
+    /// Reads something that must be there.
+    pub(crate) async fn read<T: DeserializeOwned>(&self, request: &Request<'_>) -> Result<T> {
+        self.read_with(request, |reply| decode(request, reply)).await
+    }
+
+    /// Reads the server or volume `id`. `id_of` tells which one an answer describes.
+    pub(crate) async fn find<T: DeserializeOwned>(
+        &self,
+        request: &Request<'_>,
+        id: &str,
+        id_of: fn(&T) -> &str,
+    ) -> Result<Presence<T>> {
+        let judge = |reply: &Reply| {
+            if error::says_gone(reply, id) {
+                return Ok(Presence::Gone);
+            }
+            let found = decode(request, reply)?;
+            if id_of(&found) != id {
+                let (name, other) = (request.service.name(), id_of(&found));
+                return Err(Error::new(
+                    ErrorKind::Other,
+                    format!("asked for {id}, {name} described {other}"),
+                ));
+            }
+            Ok(Presence::Present(found))
+        };
+        self.read_with(request, judge).await
+    }
+
+    /// Sends a write whose quota is paid. `refusal` explains any reply but a success.
+    pub(crate) async fn write(
+        &self,
+        request: &Request<'_>,
+        refusal: impl FnOnce(&Reply) -> Error,
+    ) -> Result<Reply> {
+        let exchange = async {
+            let reply = self.exchange(request).await?;
+            if reply.status.is_success() { Ok(reply) } else { Err(refusal(&reply)) }
+        };
+        self.calls().write(request.call, &[request.service.charge()], exchange).await
+    }
+
+    async fn read_with<T>(
+        &self,
+        request: &Request<'_>,
+        judge: impl Fn(&Reply) -> Result<T>,
+    ) -> Result<T> {
+        let attempt = || async { judge(&self.exchange(request).await?) };
+        self.calls().read(request.call, &[request.service.charge()], attempt).await
+    }
+
+    /// Repeats only what the service turned away unread: once for a refused token, and for a
+    /// microversion that is too new.
+    async fn exchange(&self, request: &Request<'_>) -> Result<Reply> {
+        let mut logged_in_again = false;
+        loop {
+            let login = self.keystone.login().await?;
+            let version = ApiVersion(NOVA_VERSION.0, self.nova_minor_version.load(Relaxed));
+            let reply = self.send(&login, request, version).await?;
+            if reply.status == 401 && !logged_in_again {
+                self.keystone.discard(&login).await;
+                if !request.resend_after_login {
+                    return Err(error::refusal(request.service, &reply).with_retryable(true));
+                }
+                logged_in_again = true;
+                continue;
+            }
+            match error::newest_version(&reply) {
+                Some(newest)
+                    if request.service == Service::Nova
+                        && newest.0 == version.0
+                        && newest < version =>
+                {
+                    self.nova_minor_version.fetch_min(newest.1, Relaxed);
+                }
+                _ => return Ok(reply),
+            }
+        }
+    }
+
+    async fn send(&self, login: &Login, request: &Request<'_>, nova: ApiVersion) -> Result<Reply> {
+        let Request { service, method, path, query, body, timeout, .. } = request;
+        let session = &login.session;
+        let url = session.get_endpoint(*service, path.clone()).await.map_err(error::from_osauth)?;
+        let http = session.client().inner();
+        let (version_name, version) = service.version_header(nova);
+        let mut builder =
+            http.request(method.clone(), url).header(version_name, version).query(query);
+        if let Some(body) = body {
+            builder = builder.json(body);
+        }
+        if let Some(timeout) = timeout {
+            builder = builder.timeout(*timeout);
+        }
+        let builder =
+            session.auth_type().authenticate(http, builder).await.map_err(error::from_osauth)?;
+        transport::send(builder).await
+    }
+}
+
+fn decode<T: DeserializeOwned>(request: &Request<'_>, reply: &Reply) -> Result<T> {
+    if reply.status != 200 && reply.status != 203 {
+        return Err(error::refusal(request.service, reply));
+    }
+    reply.json().map_err(|error| error.with_context(request.service.name()))
+}

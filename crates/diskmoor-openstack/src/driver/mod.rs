@@ -1,0 +1,233 @@
+//! OpenStack as the engine drives it.
+
+mod operation;
+mod write;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use diskmoor_core::{
+    Capabilities, DiskId, DiskStatus, InstanceId, InstanceStatus, PowerState, Presence, Result,
+    Scope,
+};
+use diskmoor_engine::{
+    Calls, Change, Charge, DiskRead, Driver, Earlier, Intent, Link, Profile, Progress, Purpose,
+    Schedule, SharedReads,
+};
+use tokio::time::Instant;
+
+use crate::{
+    client::Client,
+    error::invalid,
+    id,
+    inventory::Inventory,
+    service::Service,
+    view::{self, Server, Volume},
+};
+use operation::{Operation, OwnAttaches};
+
+/// Adds a sixth of a second on average, for three reads a second.
+const POLL_INTERVAL: Duration = Duration::from_millis(330);
+
+#[derive(Debug)]
+pub(crate) struct OpenStackDriver {
+    client: Arc<Client>,
+    inventory: Inventory,
+    own_attaches: OwnAttaches,
+    /// Servers on which an attach of ours got no answer, and when.
+    unanswered: Mutex<BTreeMap<InstanceId, Instant>>,
+}
+
+impl OpenStackDriver {
+    pub(crate) fn new(client: Client) -> Self {
+        let client = Arc::new(client);
+        Self {
+            inventory: Inventory::new(Arc::clone(&client)),
+            client,
+            own_attaches: OwnAttaches::default(),
+            unanswered: Mutex::default(),
+        }
+    }
+
+    /// Whether `volume` still needs its records read. While we follow an attach we know who is
+    /// behind it, which halves the cost of each poll.
+    fn needs_records(&self, volume: &mut Volume, purpose: Purpose) -> bool {
+        volume.may_hide_holders()
+            && !(purpose == Purpose::Change && self.own_attaches.explain(volume))
+    }
+}
+
+#[async_trait]
+impl Driver for OpenStackDriver {
+    type Instance = Server;
+    type Disk = Volume;
+    type Operation = Operation;
+
+    fn profile(&self) -> Profile {
+        let mut capabilities = Capabilities::default();
+        capabilities.shared = true;
+        Profile {
+            operation_polls: Schedule::every(POLL_INTERVAL),
+            busy_read_spacing: POLL_INTERVAL,
+            clears_leftovers: true,
+            // One write a server is all that Nova works on, and a queued attach shows nowhere.
+            ..Profile::new(capabilities)
+        }
+    }
+
+    fn calls(&self) -> &Calls {
+        self.client.calls()
+    }
+
+    async fn scope(&self) -> Result<Scope> {
+        self.client.scope().await
+    }
+
+    fn check_disk_id(&self, disk: &DiskId) -> Result<()> {
+        id::volume(disk).map(drop)
+    }
+
+    async fn resolve_instance(&self, instance: &InstanceId) -> Result<InstanceId> {
+        let server = id::server(instance)?;
+        let Some(named) = server.region else { return Ok(server.id) };
+        let ours = match self.client.configured_region() {
+            Some(region) => Some(region.to_owned()),
+            None => self.client.scope().await?.region,
+        };
+        match ours {
+            Some(ours) if ours.eq_ignore_ascii_case(named) => Ok(server.id),
+            Some(ours) => Err(invalid(format!(
+                "{instance} is in region {named:?}, and this provider sees {ours:?}"
+            ))),
+            None => Err(invalid(format!(
+                "{instance} is in region {named:?}, and no region is configured"
+            ))),
+        }
+    }
+
+    async fn resolve_disk(&self, disk: &DiskId, _: Option<&InstanceId>) -> Result<DiskId> {
+        id::volume(disk)
+    }
+
+    async fn read_instance(
+        &self,
+        instance: &InstanceId,
+        purpose: Purpose,
+    ) -> Result<Presence<Server>> {
+        let mut read = self.inventory.server(instance).await?;
+        if let (Presence::Present(server), Purpose::Disks) = (&mut read, purpose)
+            && let Err(error) = self.inventory.add_disk_states(server).await
+        {
+            // One of those reads fails if the server has been deleted meanwhile.
+            let gone = !error.is_retryable()
+                && self.inventory.server(instance).await.is_ok_and(|again| again.is_gone());
+            return if gone { Ok(Presence::Gone) } else { Err(error) };
+        }
+        Ok(read)
+    }
+
+    async fn list_instances(
+        &self,
+        instances: &[InstanceId],
+        purpose: Purpose,
+    ) -> Result<BTreeMap<InstanceId, Presence<Server>>> {
+        let mut servers = self.inventory.servers(instances).await?;
+        if purpose == Purpose::Disks && !self.inventory.add_all_disk_states(&mut servers).await? {
+            servers.clear();
+        }
+        Ok(servers
+            .into_iter()
+            .map(|server| (server.id.clone(), Presence::Present(server)))
+            .collect())
+    }
+
+    async fn read_disk(&self, disk: &DiskId, purpose: Purpose) -> Result<Presence<Volume>> {
+        let mut read = self.inventory.volume(disk).await?;
+        if let Presence::Present(volume) = &mut read
+            && self.needs_records(volume, purpose)
+        {
+            self.inventory.add_hidden_holders(volume).await?;
+        }
+        Ok(read)
+    }
+
+    async fn list_disks(
+        &self,
+        disks: &[DiskId],
+        purpose: Purpose,
+    ) -> Result<BTreeMap<DiskId, Presence<Volume>>> {
+        let (mut whole, mut partial) = (Vec::new(), Vec::new());
+        for mut volume in self.inventory.volumes(disks).await? {
+            if self.needs_records(&mut volume, purpose) { &mut partial } else { &mut whole }
+                .push(volume);
+        }
+        if self.inventory.add_all_hidden_holders(&mut partial).await? {
+            whole.append(&mut partial);
+        }
+        Ok(whole.into_iter().map(|volume| (volume.id.clone(), Presence::Present(volume))).collect())
+    }
+
+    fn power(&self, server: &Server) -> PowerState {
+        server.power
+    }
+
+    fn instance_status(&self, server: &Server) -> Result<InstanceStatus> {
+        server.to_status()
+    }
+
+    fn disk_status(&self, volume: &Volume) -> DiskStatus {
+        volume.to_status()
+    }
+
+    fn link(&self, server: &Server, disk: &DiskId, read: DiskRead<'_, Volume>) -> Result<Link> {
+        match read {
+            DiskRead::NotRead => server.disks().map(|_| Link::NeedsDisk),
+            DiskRead::Gone => view::link(server, disk, None),
+            DiskRead::Present(volume) => view::link(server, disk, Some(volume)),
+        }
+    }
+
+    fn admit(&self, server: &Server, change: &Change<Self>) -> Result<()> {
+        view::admit(server, change.read.as_deref(), change.goal.is_attach())
+    }
+
+    async fn earlier_work(&self, server: &Server, intent: Intent) -> Result<Earlier> {
+        if intent.concludes { self.unanswered_attach(&server.id).await } else { Ok(Earlier::None) }
+    }
+
+    fn write_charges(&self, _: &Server, _: &[Change<Self>]) -> Vec<Charge> {
+        vec![Service::Nova.charge()]
+    }
+
+    async fn send(
+        &self,
+        server: &Server,
+        changes: &mut [Change<Self>],
+    ) -> Result<Option<Operation>> {
+        match changes.first() {
+            Some(change) => self.write(&server.id, change).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn poll(
+        &self,
+        operation: &mut Operation,
+        reads: &dyn SharedReads<Self>,
+    ) -> Result<Progress> {
+        operation.poll(reads, &self.client).await
+    }
+
+    async fn clear_leftover(&self, instance: &InstanceId, volume: &Volume) -> Result<()> {
+        self.delete_records(instance, volume).await
+    }
+}
+
+/// No critical section here can be left half done, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

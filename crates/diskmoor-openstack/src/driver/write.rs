@@ -1,0 +1,149 @@
+//! The three writes: Nova's attach and detach, and deleting a record that Nova does not know.
+
+use std::time::Duration;
+
+use diskmoor_core::{AttachState, DiskId, InstanceId, Presence, Result};
+use diskmoor_engine::{Change, Driver, Earlier, Goal, Link, Purpose};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::{OpenStackDriver, POLL_INTERVAL, lock, operation::Operation};
+use crate::{
+    client::Request,
+    error,
+    service::Service::{Cinder, Nova},
+    view::{self, Stage, Volume},
+};
+
+/// Nova and Cinder disagree for under a second in every change. Past this, it is no such moment.
+const SETTLE_LIMIT: Duration = Duration::from_secs(5);
+
+/// What a second look makes of a broken link.
+enum Remedy {
+    /// It was a moment in someone's change.
+    ReadAgain,
+    /// The usual request will do.
+    AskNova,
+    /// Cinder has a reservation that Nova knows nothing of, and that gave no host access.
+    DropReservation(Volume),
+}
+
+impl OpenStackDriver {
+    pub(super) async fn write(
+        &self,
+        server: &InstanceId,
+        change: &Change<Self>,
+    ) -> Result<Option<Operation>> {
+        let Change { disk, goal, link, .. } = change;
+        if *link == Link::Broken {
+            match self.remedy(server, disk, goal).await? {
+                Remedy::ReadAgain => return Ok(None),
+                Remedy::AskNova => {}
+                Remedy::DropReservation(volume) => {
+                    return self.delete_records(server, &volume).await.map(|()| None);
+                }
+            }
+        }
+        let operation = match goal {
+            Goal::Attach(_) => self.attach(server, disk).await?,
+            Goal::Detach(options) => self.detach(server, disk, options.only_if_stopped).await?,
+        };
+        Ok(Some(operation))
+    }
+
+    async fn attach(&self, server: &InstanceId, disk: &DiskId) -> Result<Operation> {
+        let path = ["servers", server.as_str(), "os-volume_attachments"];
+        let body = json!({ "volumeAttachment": { "volumeId": disk.as_str() } });
+        // The request waits its turn on the server, unseen, and hanging up would cancel nothing.
+        let limit = self.calls().tuning().follow_limit;
+        let request = Request::post(Nova, "attach_volume", path, body).timeout(limit);
+        let sent =
+            self.client.write(&request, |reply| error::change_refusal(reply, server, disk)).await;
+        if sent.as_ref().is_err_and(|error| error.may_have_happened()) {
+            let mut unanswered = lock(&self.unanswered);
+            unanswered.retain(|_, since| since.elapsed() < limit);
+            unanswered.insert(server.clone(), Instant::now());
+        }
+        Ok(Operation::attach(server, disk, &sent?, &self.own_attaches))
+    }
+
+    async fn detach(
+        &self,
+        server: &InstanceId,
+        disk: &DiskId,
+        only_if_stopped: bool,
+    ) -> Result<Operation> {
+        let path = ["servers", server.as_str(), "os-volume_attachments", disk.as_str()];
+        let request =
+            Request::delete(Nova, "detach_volume", path).resend_after_login(!only_if_stopped);
+        let reply =
+            self.client.write(&request, |reply| error::change_refusal(reply, server, disk)).await?;
+        Ok(Operation::detach(server, disk, &reply))
+    }
+
+    /// Deletes `volume`'s records that name `server`, and no others.
+    pub(super) async fn delete_records(&self, server: &InstanceId, volume: &Volume) -> Result<()> {
+        for record in volume.holds_of(server).filter_map(|hold| hold.record.as_deref()) {
+            tracing::info!(%server, volume = %volume.id, record, "deleting a leftover attachment record");
+            self.calls().pace(&[Cinder.charge()]).await;
+            let request = Request::delete(Cinder, "delete_attachment", ["attachments", record]);
+            self.client.write(&request, |reply| error::refusal(Cinder, reply)).await?;
+        }
+        Ok(())
+    }
+
+    async fn remedy(&self, id: &InstanceId, disk: &DiskId, goal: &Goal) -> Result<Remedy> {
+        let began = Instant::now();
+        loop {
+            // Cinder first. Nova lists a volume before it reserves it, so a reservation that a
+            // later read of Nova does not show belongs to no attach under way.
+            let volume = self.read_disk(disk, Purpose::Change).await?.present();
+            let Presence::Present(server) = self.inventory.server(id).await? else {
+                return Ok(Remedy::ReadAgain);
+            };
+            let busy = view::admit(&server, None, goal.is_attach()).is_err();
+            if busy || view::link(&server, disk, volume.as_ref())? != Link::Broken {
+                return Ok(Remedy::ReadAgain);
+            }
+            let listed = server.lists(disk)?;
+            match volume {
+                Some(volume)
+                    if !listed && volume.holds_of(id).all(|hold| hold.stage == Stage::Reserved) =>
+                {
+                    // Cinder lets a server reserve a volume twice.
+                    return Ok(if goal.is_attach() {
+                        Remedy::AskNova
+                    } else {
+                        Remedy::DropReservation(volume)
+                    });
+                }
+                Some(_) if listed && server.is_offloaded() && !goal.is_attach() => {
+                    return Ok(Remedy::AskNova);
+                }
+                _ if began.elapsed() < SETTLE_LIMIT => sleep(POLL_INTERVAL).await,
+                _ => return Err(view::disagreement(&server, disk, volume.as_ref())),
+            }
+        }
+    }
+
+    /// An attach whose answer was lost, say to a load balancer's time-out, may still be queued
+    /// behind another client's work. It shows nowhere, so "not attached" holds only once the server
+    /// has nothing under way.
+    pub(super) async fn unanswered_attach(&self, server: &InstanceId) -> Result<Earlier> {
+        let limit = self.calls().tuning().follow_limit;
+        if lock(&self.unanswered).get(server).is_none_or(|since| since.elapsed() >= limit) {
+            return Ok(Earlier::None);
+        }
+        // Twice, since there is a gap between the end of one operation and the start of the next.
+        for pause in [Duration::ZERO, POLL_INTERVAL] {
+            sleep(pause).await;
+            if let Presence::Present(read) = self.read_instance(server, Purpose::Disks).await?
+                && read.disks()?.values().any(|disk| disk.state != AttachState::Attached)
+            {
+                return Ok(Earlier::Running);
+            }
+        }
+        lock(&self.unanswered).remove(server);
+        Ok(Earlier::Ended)
+    }
+}

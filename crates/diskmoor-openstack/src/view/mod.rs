@@ -1,0 +1,11 @@
+//! What Nova's and Cinder's answers mean. Nothing here sends a request.
+
+mod admit;
+mod link;
+mod server;
+mod volume;
+
+pub(crate) use admit::admit;
+pub(crate) use link::{disagreement, link};
+pub(crate) use server::{Server, is_root_device};
+pub(crate) use volume::{Hold, Stage, Volume};
