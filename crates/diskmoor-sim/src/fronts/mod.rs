@@ -6,7 +6,7 @@ pub mod azure;
 
 pub mod gce;
 
-// pub mod openstack;
+pub mod openstack;
 
 // pub mod vsphere;
 
@@ -22,7 +22,7 @@ pub(crate) fn front_for(cloud: Cloud) -> Option<Box<dyn Front>> {
 
         Cloud::Gce => Some(Box::<gce::GceFront>::default()),
 
-        Cloud::OpenStack => None,
+        Cloud::OpenStack => Some(Box::<openstack::OpenStackFront>::default()),
 
         Cloud::Vsphere => None,
     }
