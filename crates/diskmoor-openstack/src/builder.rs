@@ -84,6 +84,13 @@ impl OpenStackBuilder {
         self
     }
 
+    /// Mirrors Nova's setting of this name, which its API does not show. With `false`, a volume in
+    /// another zone is refused before any write, and by `check_attach`. The default is `true`.
+    pub fn cross_az_attach(mut self, allowed: bool) -> Self {
+        self.settings.set(Key::CrossZones, &allowed.to_string());
+        self
+    }
+
     /// Refuses a login to any project but this one, given by ID or by name. Without it, credentials
     /// for the wrong project make every server look deleted.
     pub fn pin_account(mut self, project: impl Into<String>) -> Self {
@@ -112,11 +119,16 @@ impl OpenStackBuilder {
     /// Checks the configuration. Nothing is sent: the first call logs in.
     pub async fn build(self) -> Result<OpenStack> {
         let calls = Calls::new("openstack", self.tuning.clone())?;
-        let keystone = self.keystone(calls).map_err(|error| match &self.config {
+        let driver = self.driver(calls).map_err(|error| match &self.config {
             Some(config) => error.with_context(config.name()),
             None => error,
         })?;
-        Ok(OpenStack(Engine::new(OpenStackDriver::new(Client::new(keystone)))))
+        Ok(OpenStack(Engine::new(driver)))
+    }
+
+    fn driver(&self, calls: Calls) -> Result<OpenStackDriver> {
+        let crosses_zones = self.settings.flag(Key::CrossZones)?.unwrap_or(true);
+        Ok(OpenStackDriver::new(Client::new(self.keystone(calls)?), crosses_zones))
     }
 
     fn keystone(&self, calls: Calls) -> Result<Keystone> {

@@ -117,7 +117,6 @@ pub(crate) fn change_refusal(reply: &Reply, server: &InstanceId, disk: &DiskId) 
         400 if says("already attached") || says("status must be") => (Conflict, true),
         400 if says("error state") || says("root device") => (Conflict, false),
         400 | 409 if says("ultiattach") || says("multi-attach") => (Unsupported, false),
-        400 if says("availability_zone") || says("availability zone") => (Conflict, false),
         400 => (InvalidInput, false),
         403 if says("number of disk devices") => (LimitReached, false),
         // "Not attached": someone else detached it, or Nova has yet to list it.

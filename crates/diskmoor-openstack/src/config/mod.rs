@@ -83,12 +83,13 @@ impl Config {
         };
         let cloud = self.env.get("OS_CLOUD");
         if file.looks_like_ini() {
-            return self.cloud_conf(&file, cloud.as_deref());
+            let section = self.cloud_conf(&file, cloud.as_deref())?;
+            return Ok(variables.only(&[Key::CrossZones]).or(section));
         }
         // No other variable mixes in: a project left over from an openrc would hide every server.
         let fallback = variables.only(&[Key::Password, Key::ApplicationSecret, Key::CaFile]);
         let entry = self.clouds_yaml(&file, folder, cloud.as_deref())?;
-        Ok(variables.only(&[Key::Region]).or(entry).or(fallback))
+        Ok(variables.only(&[Key::Region, Key::CrossZones]).or(entry).or(fallback))
     }
 
     fn cloud_conf(&self, file: &ConfigFile, cloud: Option<&str>) -> Result<Settings> {

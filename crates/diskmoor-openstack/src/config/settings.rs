@@ -49,6 +49,7 @@ keys! {
     CertKeyFile: ["key"], ["key-file"];
     Verify: ["verify"], [];
     Insecure: ["insecure"], [];
+    CrossZones: ["cross_az_attach"], [];
     Profile: ["profile", "cloud"], [];
 }
 

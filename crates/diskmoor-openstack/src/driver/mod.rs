@@ -37,17 +37,20 @@ const POLL_INTERVAL: Duration = Duration::from_millis(330);
 pub(crate) struct OpenStackDriver {
     client: Arc<Client>,
     inventory: Inventory,
+    /// Whether Nova attaches a volume from another zone.
+    crosses_zones: bool,
     own_attaches: OwnAttaches,
     /// Servers on which an attach of ours got no answer, and when.
     unanswered: Mutex<BTreeMap<InstanceId, Instant>>,
 }
 
 impl OpenStackDriver {
-    pub(crate) fn new(client: Client) -> Self {
+    pub(crate) fn new(client: Client, crosses_zones: bool) -> Self {
         let client = Arc::new(client);
         Self {
             inventory: Inventory::new(Arc::clone(&client)),
             client,
+            crosses_zones,
             own_attaches: OwnAttaches::default(),
             unanswered: Mutex::default(),
         }
@@ -192,7 +195,11 @@ impl Driver for OpenStackDriver {
     }
 
     fn admit(&self, server: &Server, change: &Change<Self>) -> Result<()> {
-        view::admit(server, change.read.as_deref(), change.goal.is_attach())
+        let (volume, attach) = (change.read.as_deref(), change.goal.is_attach());
+        if let Some(volume) = volume.filter(|_| attach && !self.crosses_zones) {
+            view::admit_zone(server, volume)?;
+        }
+        view::admit(server, volume, attach)
     }
 
     async fn earlier_work(&self, server: &Server, intent: Intent) -> Result<Earlier> {

@@ -5,8 +5,6 @@ use diskmoor_core::{Error, ErrorKind, Result};
 use super::{Server, Volume};
 
 /// Refuses an attach or a detach that Nova would refuse. A state new to us is left to Nova.
-///
-/// Zones are not compared: Nova attaches across them unless the operator has turned that off.
 pub(crate) fn admit(server: &Server, volume: Option<&Volume>, attach: bool) -> Result<()> {
     admit_server(server)?;
     match volume {
@@ -14,6 +12,17 @@ pub(crate) fn admit(server: &Server, volume: Option<&Volume>, attach: bool) -> R
         // With no completed record, the two sides disagree, and sending looks into that.
         Some(volume) if volume.completed_on(&server.id).is_some() && !server.is_offloaded() => {
             admit_detach(volume)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// For a Nova that does not attach across zones.
+pub(crate) fn admit_zone(server: &Server, volume: &Volume) -> Result<()> {
+    match (&server.zone, &volume.zone) {
+        (Some(here), Some(there)) if here != there => {
+            let text = format!("volume {} is in zone {there}, and the server in {here}", volume.id);
+            Err(Error::new(ErrorKind::InvalidInput, text))
         }
         _ => Ok(()),
     }
