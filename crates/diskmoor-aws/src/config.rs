@@ -9,11 +9,12 @@ use aws_config::{
 };
 use aws_credential_types::provider::SharedCredentialsProvider;
 use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning};
-use diskmoor_io::{http::Origin, secrets::Source};
+use diskmoor_io::{config::Env, http::Origin, secrets::Source};
 
 use crate::{
     Credentials,
     auth::{KeySource, Login},
+    error::root_cause,
     id, transport,
     xml::RequireWholeAnswer,
 };
@@ -112,6 +113,7 @@ impl Config {
     async fn load_chain(&self, tuning: &Tuning) -> Result<SdkConfig> {
         use aws_config::{environment::EnvironmentVariableRegionProvider, imds, profile};
 
+        check_profile().await?;
         let http = transport::for_chain(&self.network, tuning)?;
         let region =
             |name: &Option<String>| name.as_ref().map(|name| Region::new(name.trim().to_owned()));
@@ -142,6 +144,22 @@ impl Config {
                 Err(invalid(format!("the configured region is {region}, but {pin} is pinned")))
             }
             _ => Ok(region.to_owned()),
+        }
+    }
+}
+
+/// The SDK passes over a profile that it cannot find, and goes on to the machine's own role, which
+/// may be in another account.
+async fn check_profile() -> Result<()> {
+    let Some(name) = Env::process().get("AWS_PROFILE").filter(|name| name != "default") else {
+        return Ok(());
+    };
+    let (files, variables, paths) = Default::default();
+    match aws_config::profile::load(&files, &variables, &paths, None).await {
+        Ok(profiles) if profiles.get_profile(&name).is_some() => Ok(()),
+        Ok(_) => Err(invalid(format!("AWS_PROFILE names {name:?}, which no AWS config file has"))),
+        Err(cause) => {
+            Err(invalid(format!("cannot read AWS_PROFILE {name:?}: {}", root_cause(&cause))))
         }
     }
 }

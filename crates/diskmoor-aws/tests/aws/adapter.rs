@@ -49,7 +49,7 @@ impl Adapter for AwsAdapter {
             Feature::Fault(Fault::PollElsewhere) => "EC2 has no operation URLs",
             Feature::Fault(Fault::PageElsewhere) => "EC2 pages by token, not by link",
             Feature::LeftoverRecords => "EC2 releases a terminated instance's volumes by itself",
-            Feature::SameIdAgain => "EC2 never reuses an instance ID",
+            // EC2 reuses no ID, but `SameIdAgain` stays: a new instance can be unknown at first.
             _ => return None,
         })
     }

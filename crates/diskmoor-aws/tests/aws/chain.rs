@@ -110,7 +110,11 @@ pub(crate) async fn what_is_missing_is_named() -> Step {
         &[("AWS_CONFIG_FILE", "[default]\n")],
     )
     .await?;
-    assert!(answer.starts_with("unauthenticated") && answer.contains("typo"), "{answer}");
+    assert!(answer.starts_with("invalid_input") && answer.contains("typo"), "{answer}");
+    let broken = format!("[work]\naws_secret_access_key {}\n", scene.secret());
+    let files = [("AWS_SHARED_CREDENTIALS_FILE", broken.as_str())];
+    let answer = ask(&scene, &[("AWS_PROFILE", "work")], &files).await?;
+    assert!(answer.contains("AWS_SHARED_CREDENTIALS_FILE on line 2"), "{answer}");
     let answer = ask(&scene, &[], &[("AWS_CA_BUNDLE", "no certificate")]).await?;
     assert!(answer.starts_with("invalid_input: AWS_CA_BUNDLE"), "{answer}");
     assert_eq!(scene.rig.with(|stage| stage.log.counts.total()), 0);
