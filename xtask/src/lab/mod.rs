@@ -3,6 +3,8 @@
 //! A lab is a module here, its other files in `xtask/labs/NAME/`, and its tests in
 //! `tests/tests/NAME/`.
 
+mod moto;
+
 use std::{fs, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +17,7 @@ type Run = fn(&Lab) -> Result<()>;
 #[rustfmt::skip]
 const LABS: &[(&str, Run)] = &[
     // ("name", name::run),
+    ("moto", moto::run),
 ];
 
 /// The arguments of `lab`.
