@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::Diskmoor;
 
-/// Moves `disk` from `first` to `second` with every command, and leaves it free.
+/// Moves `disk` from `first` to `second` and back with every command, and leaves it free.
 ///
 /// Both instances run, and the disk is free, exclusive and fit for both. `gone` is a well-formed
 /// ID of an instance that does not exist.
@@ -52,6 +52,14 @@ pub fn walk_through(cli: &Diskmoor, first: &str, second: &str, disk: &str, gone:
     assert_eq!(cli.error(&["attach", gone, disk])["kind"], "instance_not_found");
     cli.json(&["attach", second, disk]);
     assert_eq!([holds(first), holds(second)], [false, true]);
-    cli.json(&["detach", second, disk]);
+
+    let to_first = ["move", disk, "--to", first, "--unmounted"];
+    assert_eq!(cli.error(&to_first[..4])["kind"], "conflict", "the holder runs");
+    assert_eq!(cli.json(&[&to_first[..], &["--dry-run"]].concat())["moved"], false);
+    assert_eq!([holds(first), holds(second)], [false, true]);
+    assert_eq!(cli.json(&to_first)["grounds"], "unmounted");
+    assert_eq!([holds(first), holds(second)], [true, false]);
+
+    cli.json(&["detach", first, disk]);
     assert_eq!(cli.json(&["disk", disk])["holders"], json!([]));
 }

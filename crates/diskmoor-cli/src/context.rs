@@ -38,7 +38,13 @@ impl Context {
 
     /// The provider that the flags and `ids` call for. It is shut down on exit.
     pub(crate) async fn provider(&self, ids: &[&str]) -> Result<Arc<dyn VolumeProvider>, Failure> {
-        self.build(ids.iter().fold(self.builder()?, ProviderBuilder::for_id)).await
+        let with_ids = |builder| ids.iter().fold(builder, ProviderBuilder::for_id);
+        if self.flags.provider.is_none() {
+            // IDs of two clouds are wrong usage, whereas a config file that cannot be read is not.
+            let by_ids_alone = with_ids(ProviderBuilder::from_env()).chosen_cloud();
+            by_ids_alone.map_err(|error| Failure::usage(error.message()))?;
+        }
+        self.build(with_ids(self.builder()?)).await
     }
 
     /// A builder with the common flags in it, for a command that adds to them.

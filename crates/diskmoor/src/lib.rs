@@ -33,6 +33,10 @@ pub use builder::{ProviderBuilder, provider_for};
 pub use cloud::Cloud;
 #[cfg(feature = "aws")]
 pub use diskmoor_aws as aws;
+#[cfg(feature = "azure")]
+pub use diskmoor_azure as azure;
 pub use diskmoor_core::*;
 #[cfg(feature = "gce")]
 pub use diskmoor_gce as gce;
+#[cfg(feature = "openstack")]
+pub use diskmoor_openstack as openstack;

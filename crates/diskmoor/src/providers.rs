@@ -36,6 +36,10 @@ pub(crate) fn recognizes(cloud: Cloud, id: &str) -> bool {
         Cloud::Aws => diskmoor_aws::Aws::recognizes(id),
         #[cfg(feature = "gce")]
         Cloud::Gce => diskmoor_gce::Gce::recognizes(id),
+        #[cfg(feature = "azure")]
+        Cloud::Azure => diskmoor_azure::Azure::recognizes(id),
+        #[cfg(feature = "openstack")]
+        Cloud::OpenStack => diskmoor_openstack::OpenStack::recognizes(id),
         _ => false,
     }
 }
@@ -49,6 +53,10 @@ pub(crate) async fn build(
         Cloud::Aws => finish!(diskmoor_aws::AwsBuilder::from_env()?, wanted),
         #[cfg(feature = "gce")]
         Cloud::Gce => finish!(diskmoor_gce::GceBuilder::from_env()?, wanted, token_file),
+        #[cfg(feature = "azure")]
+        Cloud::Azure => finish!(start!(diskmoor_azure::AzureBuilder, wanted), wanted, token_file),
+        #[cfg(feature = "openstack")]
+        Cloud::OpenStack => finish!(start!(diskmoor_openstack::OpenStackBuilder, wanted), wanted),
         _ => {
             let message = format!("this program was built without diskmoor's `{cloud}` feature");
             Err(Error::new(ErrorKind::Unsupported, message))

@@ -1,8 +1,11 @@
 //! `diskmoor demo`
 
+mod by_hand;
+mod failover;
 mod narrator;
 mod simulated;
-mod story;
+
+use std::time::Duration;
 
 use diskmoor::Cloud;
 use serde_json::{Map, json};
@@ -11,11 +14,12 @@ use self::{narrator::Narrator, simulated::Simulated};
 use crate::{context::Context, failure::Failure};
 
 const OPENING: &str = "\
-A database's machine fails, and its disk has to move without ever having two writers.
+A database's machine fails, and its disk has to move without ever having two writers:
+first by hand, then back again by the reconciler.
 Each cloud below is simulated on loopback, and reached through its real provider.";
 
 const CLOSING: &str = "
-The simulator's own record agrees: the disk moved, and never had two holders.
+The simulator's own record agrees: the disk moved twice, and never had two holders.
 To ask a real cloud, start with: diskmoor inspect INSTANCE";
 
 pub(crate) async fn run(context: &Context) -> Result<(), Failure> {
@@ -24,7 +28,12 @@ pub(crate) async fn run(context: &Context) -> Result<(), Failure> {
     for &cloud in context.flags.provider.as_ref().map_or(Cloud::ALL, std::slice::from_ref) {
         let simulated = Simulated::start(cloud, context.tuning()).await?;
         let mut narrator = Narrator::new(context);
-        story::tell(&simulated, &mut narrator).await?;
+        narrator.introduce(simulated.title, simulated.cast())?;
+        by_hand::tell(&simulated, &mut narrator).await?;
+        simulated.check_moved_to(&simulated.second)?;
+        failover::tell(&simulated, &mut narrator).await?;
+        simulated.check_moved_to(&simulated.first)?;
+        simulated.provider.shutdown(Duration::from_secs(1)).await;
         clouds.insert(cloud.to_string(), narrator.into_steps());
     }
     context.answer(json!({ "clouds": clouds }), CLOSING)

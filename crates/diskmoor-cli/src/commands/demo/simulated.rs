@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use diskmoor::{Cloud, DiskId, Error, ErrorKind, InstanceId, Result, Tuning, VolumeProvider};
 use diskmoor_sim::{
-    Simulator,
-    unstable::{self, DiskSpec, InstanceSpec, Power, Timing},
+    Power, Simulator,
+    unstable::{self, Timing},
 };
 
 /// Long enough to see, where a real cloud takes from seconds to a minute.
@@ -26,29 +26,34 @@ impl Simulated {
         let simulator = start.await.map_err(|error| {
             Error::new(ErrorKind::Other, format!("cannot simulate {cloud}: {error}"))
         })?;
-        let (first, second, disk) = simulator.with(|stage| {
-            stage.world.timing = Timing::fixed(OPERATION_TIME);
-            (
-                stage.add_instance(&InstanceSpec::default()).into(),
-                stage.add_instance(&InstanceSpec::default()).into(),
-                stage.add_disk(&DiskSpec::default()).into(),
-            )
-        });
+        simulator.with(|stage| stage.world.timing = Timing::fixed(OPERATION_TIME));
+        let (first, second) = (simulator.add_instance().into(), simulator.add_instance().into());
+        let disk = simulator.add_disk().into();
         let (title, provider) = provider(cloud, &simulator, tuning).await?;
         Ok(Self { title, provider, first, second, disk, simulator })
     }
 
-    pub(super) fn power_off(&self, instance: &InstanceId) {
-        self.simulator.with(|stage| stage.world.set_power(instance.as_str(), Power::Stopped));
+    /// Each name in the story, with its ID.
+    pub(super) fn cast(&self) -> [(&str, &str); 3] {
+        [
+            ("db-1", self.first.as_str()),
+            ("db-2", self.second.as_str()),
+            ("data", self.disk.as_str()),
+        ]
     }
 
-    /// Whether the simulator shows the disk on the second instance alone, and never on both.
-    pub(super) fn moved_safely(&self) -> bool {
-        self.simulator.with(|stage| {
-            let holds =
-                |id: &InstanceId| stage.world.link(id.as_str(), self.disk.as_str()).is_some();
-            holds(&self.second) && !holds(&self.first) && stage.world.record.held_twice.is_empty()
-        })
+    pub(super) fn set_power(&self, instance: &InstanceId, power: Power) {
+        self.simulator.with(|stage| stage.world.set_power(instance.as_str(), power));
+    }
+
+    /// Fails unless the simulator shows the disk on `holder` alone, and never on two instances.
+    pub(super) fn check_moved_to(&self, holder: &InstanceId) -> Result<()> {
+        let holders = self.simulator.holders(self.disk.as_str());
+        let never_twice = self.simulator.with(|stage| stage.world.record.held_twice.is_empty());
+        if never_twice && holders.is_ok_and(|holders| holders == [holder.as_str()]) {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Other, "the simulator's record does not show a safe move"))
     }
 }
 
@@ -59,8 +64,7 @@ async fn provider(
     tuning: Tuning,
 ) -> Result<(&'static str, Arc<dyn VolumeProvider>)> {
     let origin = simulator.endpoint();
-    let (secret, token) =
-        simulator.with(|stage| (stage.world.auth.secret(), stage.world.auth.issue_token()));
+    let (secret, token) = (simulator.secret(), simulator.issue_token());
     Ok(match cloud {
         Cloud::Aws => {
             let key = diskmoor::aws::Credentials::new(unstable::aws::ACCESS_KEY_ID, secret);
@@ -72,6 +76,23 @@ async fn provider(
             let builder = diskmoor::gce::Gce::builder().token(token);
             (
                 "GCE: persistent disks",
+                Arc::new(builder.endpoint(origin).tuning(tuning).build().await?),
+            )
+        }
+        Cloud::Azure => {
+            let builder = diskmoor::azure::Azure::builder().token(token);
+            (
+                "Azure: managed disks",
+                Arc::new(builder.endpoint(origin).tuning(tuning).build().await?),
+            )
+        }
+        Cloud::OpenStack => {
+            let login =
+                diskmoor::openstack::Credentials::password(unstable::openstack::USER, secret)
+                    .project(unstable::openstack::PROJECT);
+            let builder = diskmoor::openstack::OpenStack::builder().credentials(login);
+            (
+                "OpenStack: Nova and Cinder",
                 Arc::new(builder.endpoint(origin).tuning(tuning).build().await?),
             )
         }

@@ -1,8 +1,7 @@
-//! The story, which is the same on every cloud. Every line of it is checked.
-
-use std::time::Duration;
+//! The first half of the story: a disk is moved by hand. Every line of it is checked.
 
 use diskmoor::{AttachOptions, DetachOptions, ErrorKind, Result};
+use diskmoor_sim::Power;
 
 use super::{narrator::Narrator, simulated::Simulated};
 use crate::failure::Failure;
@@ -17,27 +16,20 @@ pub(super) async fn tell(cloud: &Simulated, narrator: &mut Narrator<'_>) -> Resu
         provider.detach(first, disk, &DetachOptions::default().only_if_stopped(true)).await?;
         Ok("data is free".to_owned())
     };
-    let cast = [("db-1", first.as_str()), ("db-2", second.as_str()), ("data", disk.as_str())];
-    narrator.introduce(cloud.title, cast)?;
 
     narrator.succeeds("attach data to db-1", attach(first)).await?;
     let (held, running) = (ErrorKind::AttachedElsewhere, ErrorKind::Conflict);
     narrator.is_refused("attach data to db-2", held, "db-1 holds it", attach(second)).await?;
     narrator.is_refused("detach, if db-1 is stopped", running, "db-1 still runs", detach()).await?;
 
-    cloud.power_off(first);
+    cloud.set_power(first, Power::Stopped);
     let power = provider.power_state(first).await?;
     let holds = provider.disks_are_attached(first, std::slice::from_ref(disk)).await?;
-    check(!power.is_gone() && holds.get(disk) == Some(&true), "a stopped db-1 lost its disk")?;
+    if !power.is_stopped_or_gone() || holds.get(disk) != Some(&true) {
+        return Err(Failure::new(ErrorKind::Other, "db-1 does not show as stopped with its disk"));
+    }
     narrator.happens("db-1 powers off", &format!("db-1 is {power}, not gone, and holds data"))?;
 
     narrator.succeeds("detach, if db-1 is stopped", detach()).await?;
-    narrator.succeeds("attach data to db-2", attach(second)).await?;
-
-    provider.shutdown(Duration::from_secs(1)).await;
-    check(cloud.moved_safely(), "the simulator's record does not show a safe move")
-}
-
-fn check(holds: bool, otherwise: &str) -> Result<(), Failure> {
-    if holds { Ok(()) } else { Err(Failure::new(ErrorKind::Other, otherwise)) }
+    narrator.succeeds("attach data to db-2", attach(second)).await
 }
