@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    fmt,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -17,18 +18,43 @@ use super::{
 };
 use crate::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
 
-/// A [`Rig`] over a [`MemoryCloud`]. Delegate to it to run the suite on a wrapper of your own,
-/// such as a cache or a proxy around another provider.
-#[derive(Debug)]
+type Wrap = dyn Fn(MemoryProvider) -> Arc<dyn VolumeProvider> + Send + Sync;
+
+/// A [`Rig`] over a [`MemoryCloud`].
 pub struct MemoryRig {
     cloud: MemoryCloud,
     made: AtomicU64,
+    wrap: Box<Wrap>,
+    secrets: Vec<String>,
+}
+
+impl fmt::Debug for MemoryRig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryRig").finish_non_exhaustive()
+    }
 }
 
 impl MemoryRig {
     /// A rig for one case. Faults reach the whole cloud, so give each case its own.
     pub fn new(cloud: MemoryCloud) -> Self {
-        Self { cloud, made: AtomicU64::new(0) }
+        let wrap: Box<Wrap> = Box::new(|provider| Arc::new(provider));
+        Self { cloud, made: AtomicU64::new(0), wrap, secrets: Vec::new() }
+    }
+
+    /// Tests a layer of your own, such as a cache, that `wrap` puts around each provider.
+    #[must_use]
+    pub fn wrapping<P: VolumeProvider + 'static>(
+        self,
+        wrap: impl Fn(MemoryProvider) -> P + Send + Sync + 'static,
+    ) -> Self {
+        Self { wrap: Box::new(move |provider| Arc::new(wrap(provider))), ..self }
+    }
+
+    /// Names a secret that such a layer holds.
+    #[must_use]
+    pub fn secret(mut self, secret: impl Into<String>) -> Self {
+        self.secrets.push(secret.into());
+        self
     }
 
     fn name(&self, kind: &str) -> String {
@@ -39,7 +65,7 @@ impl MemoryRig {
 #[async_trait]
 impl Rig for MemoryRig {
     async fn provider(&self, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
-        Ok(Arc::new(self.cloud.tuned_provider(tuning)?))
+        Ok((self.wrap)(self.cloud.tuned_provider(tuning)?))
     }
 
     async fn create_instance(&self) -> Step<InstanceId> {
@@ -59,7 +85,7 @@ impl Rig for MemoryRig {
     async fn provider_with(&self, setup: Setup, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
         match setup {
             Setup::WrongCredentials => {
-                Ok(Arc::new(MemoryProvider::new(self.cloud.clone(), tuning, Login::Wrong)?))
+                Ok((self.wrap)(MemoryProvider::new(self.cloud.clone(), tuning, Login::Wrong)?))
             }
             Setup::WrongScope => skip("the in-memory cloud has no accounts or regions"),
             _ => skip("the in-memory cloud has no TLS"),
@@ -189,6 +215,9 @@ impl Rig for MemoryRig {
     }
 
     async fn secrets(&self) -> Step<Vec<String>> {
-        skip("the in-memory cloud has no secrets")
+        if self.secrets.is_empty() {
+            return skip("the in-memory cloud has no secrets");
+        }
+        Ok(self.secrets.clone())
     }
 }

@@ -1,4 +1,10 @@
-//! The suite on the in-memory provider.
+//! The suite on the in-memory provider and on wrong ones, and the live check.
+
+mod flawed;
+mod live;
+mod memory;
+mod mutants;
+mod runner;
 
 use std::{process::ExitCode, time::Duration};
 
@@ -7,11 +13,46 @@ use diskmoor_contract::{
     memory::{MemoryCloud, MemoryRig, MemorySettings},
 };
 
+macro_rules! on_paused_clock {
+    ($suite:expr, $module:ident: [$($test:ident),+ $(,)?]) => {
+        $suite$(.test(concat!(stringify!($module), "::", stringify!($test)), || {
+            tokio::time::pause();
+            $module::$test()
+        }))+
+    };
+}
+
 fn main() -> ExitCode {
-    Suite::new("memory", "memory", || on_paused_clock(MemorySettings::default()))
-        .variant("slow", || on_paused_clock(slow()))
-        .variant("serial", || on_paused_clock(slow().writes_per_instance(1)))
-        .run()
+    let suite = Suite::new("memory", "memory", || rig(MemorySettings::default()))
+        .variant("slow", || rig(slow()))
+        .variant("serial", || rig(slow().writes_per_instance(1)));
+    let suite = on_paused_clock!(suite, runner: [
+        names_are_unique_and_show_the_clause,
+        a_minimal_rig_passes_or_skips_with_a_reason,
+        a_mishap_fails_the_case_and_the_rig_still_cleans_up,
+    ]);
+    let suite = on_paused_clock!(suite, memory: [
+        a_seed_decides_everything,
+        by_default_nothing_takes_time,
+        writes_are_recorded_with_the_power_they_met,
+        unread_writes_do_not_pile_up,
+        a_lenient_cloud_lets_two_clients_race_for_a_disk,
+        stale_reads_lag_for_no_longer_than_the_window,
+        staging_refuses_what_cannot_be,
+    ]);
+    let suite = on_paused_clock!(suite, live: [
+        by_default_it_only_reads,
+        with_writes_every_case_passes_and_the_disk_ends_free,
+        a_case_that_does_not_fit_the_account_is_skipped,
+        what_is_unfit_is_refused_before_any_write,
+        the_disk_ends_free_after_failed_cases,
+        the_disk_ends_free_whenever_it_is_stopped,
+        a_stop_waits_for_a_write_that_the_cloud_does_not_show_yet,
+        a_disk_that_cannot_be_freed_is_reported_and_ends_the_check,
+        a_disk_that_someone_else_took_is_left_to_them,
+    ]);
+    // On a paused clock, hours pass in moments.
+    mutants::add_to(suite).deadline(Duration::from_secs(48 * 3600)).run()
 }
 
 /// Times like a real cloud's.
@@ -23,7 +64,7 @@ fn slow() -> MemorySettings {
         .stale_window(Duration::from_secs(5))
 }
 
-async fn on_paused_clock(settings: MemorySettings) -> Step<MemoryRig> {
+async fn rig(settings: MemorySettings) -> Step<MemoryRig> {
     tokio::time::pause();
     Ok(MemoryRig::new(MemoryCloud::new(settings)))
 }

@@ -1,0 +1,11 @@
+//! The contract's cases that are safe on a real account, on two instances and a scratch disk.
+//!
+//! Nothing is created, deleted, stopped or forced, and no other disk is touched. The truth comes
+//! from a second provider, with its own login and no memory of the changes.
+
+mod account;
+mod check;
+mod rig;
+mod selection;
+
+pub use check::{Check, Event, Report, Row};
