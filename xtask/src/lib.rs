@@ -1,7 +1,9 @@
 //! Project chores, one module a command.
 
+pub mod conformance;
 pub mod lab;
 pub mod simulate;
+pub mod smoke;
 pub mod support;
 
 use anyhow::Result;
@@ -19,6 +21,10 @@ pub struct Xtask {
 enum Command {
     /// Run the contract suite and the command line against a back end that we did not write
     Lab(lab::Args),
+    /// Write docs/conformance.md from the contract suite's result files
+    Conformance(conformance::Args),
+    /// Run `diskmoor check` on the real account that the environment names
+    Smoke(smoke::Args),
     /// Run the reconciler through many seeds of its deterministic simulation
     Simulate(simulate::Args),
 }
@@ -28,6 +34,8 @@ impl Xtask {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Lab(args) => lab::run(&args),
+            Command::Conformance(args) => conformance::run(&args),
+            Command::Smoke(args) => smoke::run(&args),
             Command::Simulate(args) => simulate::run(&args),
         }
     }

@@ -36,7 +36,7 @@ fn main() -> ExitCode {
 async fn run(Cli { flags, command }: Cli) -> Result<(), Failure> {
     let mut signals = Signals::listen()?;
     let context = Context::new(flags);
-    let is_service = command.is_service();
+    let stops_by_itself = command.stops_by_itself();
     let outcome = {
         let mut work = pin!(command.run(&context));
         loop {
@@ -44,7 +44,7 @@ async fn run(Cli { flags, command }: Cli) -> Result<(), Failure> {
                 biased;
                 outcome = &mut work => break outcome,
                 status = signals.next() => {
-                    if !is_service || context.stop.is_cancelled() {
+                    if !stops_by_itself || context.stop.is_cancelled() {
                         let error = Error::new(ErrorKind::Other, "interrupted")
                             .with_retryable(true)
                             .with_may_have_happened(context.began_a_change());

@@ -83,6 +83,7 @@ impl Lab {
         let mut command = cargo("test", &["diskmoor-tests"]);
         command.args(["--test", self.name, "--"]).args(&self.test_args);
         command.env("AWS_EC2_METADATA_DISABLED", "true");
+        command.env("DISKMOOR_XTASK", std::env::current_exe()?);
         // A lab is on loopback, whatever proxy this machine uses.
         command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, no_proxy())));
         Ok(command)

@@ -2,6 +2,7 @@
 
 mod attach;
 mod attached;
+mod check;
 mod completions;
 mod demo;
 mod detach;
@@ -33,6 +34,8 @@ pub(crate) enum Command {
     Move(move_disk::Args),
     /// Watch a disk move on five simulated clouds; needs no account
     Demo,
+    /// Run the contract's safe cases on your own account, with a scratch disk
+    Check(check::Args),
     /// Print the completion script for a shell
     Completions(completions::Args),
 }
@@ -49,8 +52,14 @@ impl Command {
             Self::Disk(args) => disk::run(args, context).await,
             Self::Move(args) => move_disk::run(args, context).await,
             Self::Demo => demo::run(context).await,
+            Self::Check(args) => check::run(args, context).await,
             Self::Completions(args) => completions::run(args),
         }
+    }
+
+    /// Whether it has cleaning up to do after the first signal, as a service has.
+    pub(crate) fn stops_by_itself(&self) -> bool {
+        self.is_service() || matches!(self, Self::Check(_))
     }
 
     /// A service logs at `info`, and the first signal only cancels its [`Context::stop`]. Any

@@ -192,7 +192,7 @@ pub(crate) async fn a_disk_that_someone_else_took_is_left_to_them() -> Step {
         }
     };
     let report = account.check().write(true).run(pending(), take).await?;
-    assert_eq!(report.not_restored.expect("it is held").holders(), [third.clone()]);
+    assert_eq!(report.not_restored.expect("it is held").holders(), ["three".into()]);
     assert!(account.cloud.holders(&account.scratch).contains_key(&third));
     Ok(())
 }
