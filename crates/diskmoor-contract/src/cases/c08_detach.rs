@@ -1,6 +1,6 @@
 //! Clause 8: detach returns when this instance no longer holds the disk.
 
-use diskmoor_core::{AttachOptions, ErrorKind};
+use diskmoor_core::{AttachOptions, AttachState, ErrorKind};
 
 use super::{
     scene::{Scene, in_context, optional, refused},
@@ -153,10 +153,14 @@ async fn only_if_stopped_refuses_every_state_between(rig: &dyn Rig) -> Step {
 async fn only_if_stopped_reads_power_again_after_queueing(rig: &dyn Rig) -> Step {
     let scene = Scene::new(rig).await?;
     rig.set_condition(&scene.instance, Condition::Stopped).await?;
-    let attach = scene.write_into(Fault::StallWrites, scene.attach()).await?;
-    let detach = Running::start(scene.detach_if_stopped()).waits_for("the attach").await?;
+    let attach = scene.held_attach().await?;
+    let detach = Running::start(scene.detach_if_stopped());
+    pause().await;
+    if !scene.is_in(AttachState::Attaching).await? {
+        return skip("the provider aborts an attach at once, so a detach never queues behind one");
+    }
     rig.set_condition(&scene.instance, Condition::Running).await?;
-    rig.clear_faults().await?;
+    rig.release_operations().await?;
     refused(detach.result().await?, ErrorKind::Conflict)?;
     attach.succeeds().await?;
     scene.expect_held().await
