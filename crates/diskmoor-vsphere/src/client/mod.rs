@@ -1,0 +1,157 @@
+//! The requests to one vCenter.
+
+mod tasks;
+mod transport;
+
+use std::sync::Arc;
+
+use diskmoor_core::Result;
+use diskmoor_io::http::{Origin, Pages};
+
+pub(crate) use tasks::TaskWatcher;
+pub(crate) use transport::{Transport, read_answer};
+
+use crate::{
+    auth::{Login, Logins},
+    error::{NOT_AUTHENTICATED, OBJECT_NOT_FOUND, is_fault},
+    soap::{Element, Object, Query, Ref, Request},
+};
+
+/// The most objects asked for in one page. The server may send fewer.
+const PAGE: usize = 1000;
+/// The same for VMs with their devices, which take some 20 KB each.
+pub(crate) const HEAVY_PAGE: usize = 200;
+
+/// Calls one vCenter, logging in as needed. Clones share the login.
+#[derive(Clone, Debug)]
+pub(crate) struct Client(pub(crate) Arc<Logins>);
+
+impl Client {
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.0.transport
+    }
+
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.transport().origin
+    }
+
+    pub(crate) async fn login(&self) -> Result<Arc<Login>> {
+        self.0.get().await
+    }
+
+    /// Calls a method that changes nothing.
+    pub(crate) async fn read<T>(
+        &self,
+        request: impl Fn(&Login) -> Result<Request>,
+        parse: impl Fn(Element<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let (request, parse) = (&request, &parse);
+        self.logged_in(|login| async move {
+            self.transport().read(&login, &request(&login)?, parse).await
+        })
+        .await
+    }
+
+    /// Sends `request` once. If the session has ended, the error asks for another try.
+    pub(crate) async fn write<T>(
+        &self,
+        request: &Request,
+        parse: impl FnOnce(Element<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let login = self.login().await?;
+        let result = self.transport().write(&login, request, parse).await;
+        result.inspect_err(|error| _ = self.0.has_ended(&login, error))
+    }
+
+    /// Reads every page of `query`. Objects that were deleted meanwhile are left out.
+    pub(crate) async fn retrieve<T>(
+        &self,
+        query: &Query,
+        parse: impl Fn(&Object<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let parse = &parse;
+        self.logged_in(|login| async move {
+            match self.read_pages(&login, query, parse).await {
+                // A page's token works once, so a page whose reply was lost cannot be asked again.
+                Err(error) if is_fault(&error, "InvalidArgument") => {
+                    self.read_pages(&login, query, parse).await
+                }
+                result => result,
+            }
+        })
+        .await
+    }
+
+    async fn logged_in<T, F>(&self, work: impl Fn(Arc<Login>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let login = self.login().await?;
+        match work(Arc::clone(&login)).await {
+            Err(error) if self.0.has_ended(&login, &error) => {}
+            result => return result,
+        }
+        work(self.login().await?).await
+    }
+
+    async fn read_pages<T>(
+        &self,
+        login: &Login,
+        query: &Query,
+        parse: &impl Fn(&Object<'_>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let view = self.view(login, query).await?;
+        let collector = &login.content.properties;
+        let size = if query.reads("config.hardware.device") { HEAVY_PAGE } else { PAGE };
+        let mut request = Request::new("RetrievePropertiesEx", collector, |xml| {
+            xml.group("specSet", |xml| query.write(xml, view));
+            xml.group("options", |xml| _ = xml.text("maxObjects", size));
+        });
+        let (mut all, mut pages) = (Vec::new(), Pages::default());
+        loop {
+            let read = |answer: Element<'_>| read_page(answer, parse);
+            let (objects, token) = self.transport().read(login, &request, &read).await?;
+            all.extend(objects);
+            let Some(token) = token else { return Ok(all) };
+            pages.turn(&token)?;
+            request = Request::new("ContinueRetrievePropertiesEx", collector, |xml| {
+                xml.text("token", &token);
+            });
+        }
+    }
+
+    /// A view stays up to date by itself, so one of each kind serves a whole session.
+    async fn view<'a>(&self, login: &'a Login, query: &Query) -> Result<Option<&'a Ref>> {
+        let Some(container) = query.container else { return Ok(None) };
+        let create = || async {
+            let request = Request::new("CreateContainerView", &login.content.views, |xml| {
+                xml.reference("container", &login.content.root);
+                xml.text("type", container.kind()).text("recursive", true);
+            });
+            self.transport().read(login, &request, &returned_reference).await
+        };
+        login.views[container as usize].get_or_try_init(create).await.map(Some)
+    }
+}
+
+/// Reads the answer of a method that returns one object, such as a task.
+pub(crate) fn returned_reference(answer: Element<'_>) -> Result<Ref> {
+    answer.required("returnval")?.reference()
+}
+
+fn read_page<T>(
+    answer: Element<'_>,
+    parse: impl Fn(&Object<'_>) -> Result<T>,
+) -> Result<(Vec<T>, Option<String>)> {
+    let Some(page) = answer.child("returnval") else { return Ok((Vec::new(), None)) };
+    let mut objects = Vec::new();
+    for content in page.children("objects") {
+        let object = Object::read(content)?;
+        match &object.fault {
+            Some(fault) if fault.kind == NOT_AUTHENTICATED => return Err(fault.error()),
+            Some(fault) if fault.kind == OBJECT_NOT_FOUND => {}
+            _ => objects.push(parse(&object)?),
+        }
+    }
+    Ok((objects, page.text_of("token").map(str::to_owned)))
+}

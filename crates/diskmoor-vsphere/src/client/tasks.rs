@@ -1,0 +1,198 @@
+//! Waiting for tasks.
+//!
+//! A session has one filter, on the server's list of recent tasks, and one long poll on it serves
+//! every wait. So a task costs no server object that could leak, and the filter dies with the
+//! session. The long poll only saves time: whenever it has no word of a task, the task is read.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, Weak},
+    time::Duration,
+};
+
+use diskmoor_core::Result;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until, timeout},
+};
+
+use super::Client;
+use crate::{
+    auth::Login,
+    lock,
+    soap::{Element, Object, Query, Ref, Request},
+    wire::{Task, TaskState},
+};
+
+/// How long the server may sit on one poll, and how long its silence about a task is trusted.
+const LONG_POLL: Duration = Duration::from_secs(20);
+/// How soon a new task should show in the list.
+const FIRST_SIGHTING: Duration = Duration::from_secs(2);
+/// Other people's tasks wake the poll too, so a busy vCenter is not asked more often than this.
+const SPACING: Duration = Duration::from_millis(50);
+const REST_AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// In case a server never reports that a task has left the list.
+const MAX_TASKS: usize = 20_000;
+
+#[derive(Debug)]
+pub(crate) struct TaskWatcher {
+    client: Client,
+    board: watch::Sender<Board>,
+    /// The last update that was seen, and in which session.
+    cursor: Mutex<Option<(Weak<Login>, String)>>,
+}
+
+#[derive(Debug, Default)]
+struct Board {
+    /// The server's list, as last reported.
+    states: HashMap<Ref, TaskState>,
+    awaited: Vec<Ref>,
+    polling: bool,
+    failed_at: Option<Instant>,
+}
+
+impl Board {
+    fn is_over(&self, task: &Ref) -> bool {
+        self.states.get(task).is_some_and(|state| *state != TaskState::Unfinished)
+    }
+}
+
+struct Awaited<'a>(&'a TaskWatcher, &'a Ref);
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        self.0.board.send_if_modified(|board| {
+            board.awaited.retain(|task| task != self.1);
+            false
+        });
+    }
+}
+
+impl TaskWatcher {
+    pub(crate) fn new(client: Client) -> Arc<Self> {
+        Arc::new(Self { client, board: watch::Sender::default(), cursor: Mutex::default() })
+    }
+
+    /// Waits a while for `task` to end. `None` if the server has forgotten it.
+    pub(crate) async fn wait(self: &Arc<Self>, task: &Ref) -> Result<Option<Task>> {
+        if self.watch(task).await == Some(TaskState::Succeeded) {
+            return Ok(Some(Task::succeeded(task.clone())));
+        }
+        let query = Query::of([task.clone()]).read("Task", Task::OUTCOME);
+        let read = |object: &Object<'_>| match &object.fault {
+            Some(fault) => Err(fault.error()),
+            None => Task::read(object),
+        };
+        Ok(self.client.retrieve(&query, read).await?.into_iter().find(|t| t.reference == *task))
+    }
+
+    async fn watch(self: &Arc<Self>, task: &Ref) -> Option<TaskState> {
+        let _awaited = Awaited(self, task);
+        self.board.send_if_modified(|board| {
+            board.awaited.push(task.clone());
+            let resting = board.failed_at.is_some_and(|at| at.elapsed() < REST_AFTER_FAILURE);
+            if !board.polling && !resting {
+                board.polling = true;
+                tokio::spawn(Arc::clone(self).poll_while_awaited());
+            }
+            false
+        });
+        let mut board = self.board.subscribe();
+        let listed = |board: &Board| !board.polling || board.states.contains_key(task);
+        timeout(FIRST_SIGHTING, board.wait_for(listed)).await.ok()?.ok()?;
+        let news =
+            |board: &Board| !board.polling || board.states.get(task) != Some(&TaskState::Unfinished);
+        let board = timeout(LONG_POLL, board.wait_for(news)).await.ok()?.ok()?;
+        board.states.get(task).copied()
+    }
+
+    async fn poll_while_awaited(self: Arc<Self>) {
+        let mut polling = true;
+        while polling {
+            let began = Instant::now();
+            let updates = self.poll().await;
+            self.board.send_modify(|board| {
+                match updates {
+                    Ok(updates) => {
+                        updates.apply(&mut board.states);
+                        polling = board.awaited.iter().any(|task| !board.is_over(task));
+                    }
+                    Err(error) => {
+                        tracing::debug!(%error, "the long poll failed; reading tasks instead");
+                        board.failed_at = Some(Instant::now());
+                        polling = false;
+                    }
+                }
+                board.polling = polling;
+            });
+            sleep_until(began + SPACING).await;
+        }
+    }
+
+    async fn poll(&self) -> Result<Updates> {
+        let login = self.client.login().await?;
+        let session = Arc::downgrade(&login);
+        // Taken, so that after a failure the next poll starts from scratch.
+        let cursor = lock(&self.cursor).take().filter(|(login, _)| login.ptr_eq(&session));
+        let since = cursor.map(|(_, version)| version);
+        let result = self.poll_as(&login, since.as_deref()).await;
+        let updates = result.inspect_err(|error| _ = self.client.0.has_ended(&login, error))?;
+        *lock(&self.cursor) = updates.version.clone().or(since).map(|version| (session, version));
+        Ok(updates)
+    }
+
+    async fn poll_as(&self, login: &Login, since: Option<&str>) -> Result<Updates> {
+        let (transport, collector) = (self.client.transport(), &login.content.properties);
+        let create_filter = || async {
+            let recent = Query::of([login.content.tasks.clone()]).then("TaskManager", "recentTask");
+            let request = Request::new("CreateFilter", collector, |xml| {
+                xml.group("spec", |xml| recent.read("Task", &["info.state"]).write(xml, None));
+                xml.text("partialUpdates", false);
+            });
+            transport.write(login, &request, |_| Ok(())).await
+        };
+        login.task_filter.get_or_try_init(create_filter).await?;
+        let request = Request::new("WaitForUpdatesEx", collector, |xml| {
+            xml.optional("version", since);
+            xml.group("options", |xml| _ = xml.text("maxWaitSeconds", LONG_POLL.as_secs()));
+        });
+        let read = |answer: Element<'_>| Updates::read(answer, since.is_none());
+        transport.long_poll(login, &request, LONG_POLL, read).await
+    }
+}
+
+#[derive(Debug)]
+struct Updates {
+    from_scratch: bool,
+    version: Option<String>,
+    /// No state for a task that has left the list.
+    changes: Vec<(Ref, Option<TaskState>)>,
+}
+
+impl Updates {
+    fn read(answer: Element<'_>, from_scratch: bool) -> Result<Self> {
+        let set = answer.child("returnval");
+        let filters = set.into_iter().flat_map(|set| set.children("filterSet"));
+        let mut changes = Vec::new();
+        for update in filters.flat_map(|filter| filter.children("objectSet")) {
+            let states = update.children("changeSet");
+            let state = states.filter(|change| change.text_of("name") == Some("info.state")).last();
+            let state = state.and_then(|change| change.text_of("val")).map(TaskState::of);
+            changes.push((update.required("obj")?.reference()?, state));
+        }
+        let version = set.and_then(|set| set.text_of("version")).map(str::to_owned);
+        Ok(Self { from_scratch, version, changes })
+    }
+
+    fn apply(self, states: &mut HashMap<Ref, TaskState>) {
+        if self.from_scratch || states.len() > MAX_TASKS {
+            states.clear();
+        }
+        for (task, state) in self.changes {
+            match state {
+                Some(state) => states.insert(task, state),
+                None => states.remove(&task),
+            };
+        }
+    }
+}

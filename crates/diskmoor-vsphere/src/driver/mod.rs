@@ -1,0 +1,243 @@
+//! vSphere's part of the engine's work.
+
+mod admit;
+mod write;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use diskmoor_core::{
+    AttachOptions, Attachment, Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId,
+    InstanceStatus, PowerState, Presence, Result, Scope,
+};
+use diskmoor_engine::{
+    Calls, Change, Charge, DiskRead, Driver, Earlier, Intent, Link, Profile, Progress, Purpose,
+    Schedule, SharedReads,
+};
+use futures::future::join_all;
+
+use crate::{
+    error::unavailable,
+    id::{DiskName, parse_instance},
+    inventory::{Directory, Disk, Instance, Vcenter, read_disks},
+    soap::Ref,
+    wire::TaskState,
+};
+
+#[derive(Debug)]
+pub(crate) struct VsphereDriver {
+    pub(crate) calls: Calls,
+    pub(crate) directory: Directory,
+}
+
+/// A task of ours.
+#[derive(Debug)]
+pub(crate) struct Operation {
+    vcenter: Arc<Vcenter>,
+    task: Ref,
+    vm: InstanceId,
+    /// The VM's `changeVersion` when the task was planned.
+    planned_on: String,
+    /// What the task's success proves, if the VM need not be read again for that.
+    proves: Option<Attachment>,
+}
+
+#[async_trait]
+impl Driver for VsphereDriver {
+    type Instance = Instance;
+    type Disk = Disk;
+    type Operation = Operation;
+
+    fn profile(&self) -> Profile {
+        let mut capabilities = Capabilities::default();
+        capabilities.shared = true;
+        capabilities.settings = vec![admit::DISK_MODE.to_owned()];
+        Profile {
+            changes_per_write: write::MOST_DISKS,
+            operation_polls: Schedule::long_poll(),
+            state_polls: Schedule::every(Duration::from_millis(250)),
+            busy_read_spacing: Duration::from_millis(200),
+            ..Profile::new(capabilities)
+        }
+    }
+
+    fn calls(&self) -> &Calls {
+        &self.calls
+    }
+
+    async fn scope(&self) -> Result<Scope> {
+        let (mut accounts, mut regions) = (Vec::new(), Vec::new());
+        for vcenter in &self.directory.vcenters {
+            let uuid = vcenter.client.login().await?.content.instance_uuid.clone();
+            accounts.push(uuid.unwrap_or_else(|| vcenter.client.transport().host().to_owned()));
+            regions.extend(vcenter.datacenters.iter().cloned());
+        }
+        accounts.dedup();
+        let mut scope = Scope::default();
+        scope.account = Some(accounts.join(","));
+        scope.region = (!regions.is_empty()).then(|| regions.join(","));
+        Ok(scope)
+    }
+
+    fn check_disk_id(&self, disk: &DiskId) -> Result<()> {
+        DiskName::parse(disk).map(drop)
+    }
+
+    async fn resolve_instance(&self, instance: &InstanceId) -> Result<InstanceId> {
+        Ok(self.directory.resolve(parse_instance(instance)?).await?.instance_id())
+    }
+
+    async fn resolve_disk(&self, disk: &DiskId, _: Option<&InstanceId>) -> Result<DiskId> {
+        match DiskName::parse(disk)? {
+            DiskName::Path(path) if path.split_folder().is_some() => {
+                Ok(self.directory.true_path(path).await?.id())
+            }
+            name => Ok(name.id()),
+        }
+    }
+
+    async fn read_instance(
+        &self,
+        instance: &InstanceId,
+        purpose: Purpose,
+    ) -> Result<Presence<Instance>> {
+        self.directory.read(parse_instance(instance)?, purpose).await
+    }
+
+    async fn list_instances(
+        &self,
+        instances: &[InstanceId],
+        purpose: Purpose,
+    ) -> Result<BTreeMap<InstanceId, Presence<Instance>>> {
+        let uuids: Vec<_> = instances.iter().map(parse_instance).collect::<Result<_>>()?;
+        let found = self.directory.list(&uuids, purpose).await?.into_iter();
+        Ok(found.map(|found| (found.uuid.instance_id(), Presence::Present(found))).collect())
+    }
+
+    async fn read_disk(&self, disk: &DiskId, _: Purpose) -> Result<Presence<Disk>> {
+        let found = read_disks(&self.directory, std::slice::from_ref(disk)).await.pop();
+        found.unwrap_or_else(|| Err(unavailable("the disk was not read")))
+    }
+
+    async fn list_disks(
+        &self,
+        disks: &[DiskId],
+        _: Purpose,
+    ) -> Result<BTreeMap<DiskId, Presence<Disk>>> {
+        let mut found = BTreeMap::new();
+        for (id, disk) in disks.iter().zip(read_disks(&self.directory, disks).await) {
+            match disk {
+                Ok(disk) => _ = found.insert(id.clone(), disk),
+                Err(error) if concerns_every_request(&error) => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Ok(found)
+    }
+
+    fn power(&self, instance: &Instance) -> PowerState {
+        instance.power()
+    }
+
+    fn instance_status(&self, instance: &Instance) -> Result<InstanceStatus> {
+        instance.status()
+    }
+
+    fn disk_status(&self, disk: &Disk) -> DiskStatus {
+        disk.status()
+    }
+
+    async fn holds(&self, instance: &Instance, disks: &[DiskId]) -> Result<Vec<bool>> {
+        let mut held = Vec::new();
+        for disk in disks {
+            held.push(match instance.link(disk, &DiskRead::NotRead)? {
+                Link::NeedsDisk => self.read_disk(disk, Purpose::Disks).await?.is_gone(),
+                link => link != Link::Detached,
+            });
+        }
+        Ok(held)
+    }
+
+    fn link(&self, instance: &Instance, disk: &DiskId, read: DiskRead<'_, Disk>) -> Result<Link> {
+        instance.link(disk, &read)
+    }
+
+    fn check_settings(&self, options: &AttachOptions) -> Result<()> {
+        admit::disk_mode(options).map(drop)
+    }
+
+    fn check_repeat(&self, instance: &Instance, disk: &DiskId, options: &AttachOptions) -> Result<()> {
+        instance.device(disk)?.map_or(Ok(()), |device| admit::check_repeat(device, options))
+    }
+
+    fn can_share(&self, disk: &Disk, _: &AttachOptions) -> bool {
+        disk.holders.iter().all(|holder| holder.multi_writer)
+    }
+
+    fn admit(&self, instance: &Instance, change: &Change<Self>) -> Result<()> {
+        admit::admit(instance, change)
+    }
+
+    /// A task does not say which disk it is about, so any that changes the VM counts.
+    async fn earlier_work(&self, instance: &Instance, intent: Intent) -> Result<Earlier> {
+        let mut tasks = instance.vm.tasks.iter().filter(|task| task.changes_disks());
+        let only_confirms = intent == Intent { confirms: true, ..Intent::default() };
+        Ok(if only_confirms {
+            Earlier::None
+        } else if tasks.clone().any(|task| task.is_running()) {
+            Earlier::Running
+        } else if intent.concludes && tasks.any(|task| task.state == TaskState::Succeeded) {
+            // The server reads the devices first, and the task may have ended just after.
+            Earlier::Ended
+        } else {
+            Earlier::None
+        })
+    }
+
+    fn write_charges(&self, instance: &Instance, _: &[Change<Self>]) -> Vec<Charge> {
+        instance.vcenter.client.transport().charges.to_vec()
+    }
+
+    async fn send(
+        &self,
+        instance: &Instance,
+        changes: &mut [Change<Self>],
+    ) -> Result<Option<Operation>> {
+        write::send(instance, changes).await
+    }
+
+    async fn poll(&self, operation: &mut Operation, reads: &dyn SharedReads<Self>) -> Result<Progress> {
+        let Some(task) = operation.vcenter.tasks.wait(&operation.task).await? else {
+            return Ok(Progress::Ended);
+        };
+        Ok(match task.state {
+            TaskState::Unfinished => Progress::Pending,
+            TaskState::Succeeded => operation.proves.take().map_or(Progress::Ended, Progress::Attached),
+            TaskState::Failed if task.error().kind() == ErrorKind::Conflict => {
+                // A unit may have been taken meanwhile. Another try helps only if something changed.
+                let now = reads.instance(&operation.vm).await.ok().and_then(Presence::present);
+                let version = now.as_ref().and_then(|now| now.vm.change_version.as_ref());
+                let changed = version.is_some_and(|version| *version != operation.planned_on);
+                let error = task.error();
+                let retryable = error.is_retryable() || changed;
+                Progress::Failed(error.with_retryable(retryable))
+            }
+            TaskState::Failed => Progress::Failed(task.error()),
+        })
+    }
+
+    async fn close(&self) {
+        let close = async |vcenter: &Vcenter| {
+            if let Some(rest) = &vcenter.rest {
+                rest.close().await;
+            }
+            vcenter.client.0.close().await;
+        };
+        let closing: Vec<_> = self.directory.vcenters.iter().map(|vcenter| close(vcenter)).collect();
+        join_all(closing).await;
+    }
+}
+
+fn concerns_every_request(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Unauthenticated)
+}

@@ -1,0 +1,230 @@
+//! The writes: one task for as many of a VM's changes as fit in one.
+//!
+//! No request here has a `fileOperation`, which is what creates, overwrites or deletes a file.
+
+use diskmoor_core::{AttachOptions, Error, ErrorKind, Result};
+use diskmoor_engine::{Change, Goal};
+
+use super::{
+    Operation, VsphereDriver,
+    admit::{datastore_for, disk_mode},
+};
+use crate::{
+    client::returned_reference,
+    error::{METHOD_NOT_FOUND, conflict, is_fault, unreadable},
+    inventory::{Disk, FirstClass, Instance},
+    soap::{Request, Xml},
+    view::attachment,
+    wire::{Bus, Devices, VirtualDisk},
+};
+
+const BUSES: u32 = 4;
+/// One of a controller's units is its own.
+const UNITS: u32 = 16;
+pub(super) const MOST_DISKS: usize = (BUSES * (UNITS - 1)) as usize;
+
+/// A controller's key and a unit on it.
+type Slot = (i32, u32);
+
+/// Where a VM can take more disks.
+pub(super) struct Room {
+    slots: Vec<Slot>,
+    /// The SCSI buses that have no controller yet.
+    buses: Vec<u32>,
+}
+
+impl Room {
+    pub(super) fn of(devices: &Devices) -> Self {
+        let scsi = || devices.controllers.iter().filter(|controller| controller.bus == Bus::Scsi);
+        let slots = scsi().filter(|controller| controller.takes_our_disks).flat_map(|controller| {
+            (0..UNITS).filter(|unit| !controller.taken.contains(unit)).map(|unit| (controller.key, unit))
+        });
+        let buses = (0..BUSES).filter(|bus| scsi().all(|controller| controller.number != *bus));
+        Self { slots: slots.collect(), buses: buses.collect() }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.slots.is_empty() && self.buses.is_empty()
+    }
+
+    pub(super) fn full_error() -> Error {
+        let message = "the VM has no free unit on a paravirtual SCSI controller, and no free bus";
+        Error::new(ErrorKind::LimitReached, message)
+    }
+}
+
+enum Write<'a> {
+    /// Alone, since adding a controller together with a disk has crashed running VMs.
+    AddControllers(Vec<u32>),
+    Reconfigure { add: Vec<Addition<'a>>, remove: Vec<&'a VirtualDisk> },
+    AttachFirstClass(&'a Disk, FirstClass, Slot),
+    /// By ID, which cannot hit another disk as a reused key can.
+    DetachFirstClass(&'a str),
+}
+
+struct Addition<'a> {
+    disk: &'a Disk,
+    options: &'a AttachOptions,
+    slot: Slot,
+}
+
+pub(super) async fn send(
+    instance: &Instance,
+    changes: &mut [Change<VsphereDriver>],
+) -> Result<Option<Operation>> {
+    let version = instance.vm.change_version.clone();
+    let version = version.ok_or_else(|| unsent(unreadable("the VM has no changeVersion")))?;
+    let planned = changes.to_vec();
+    let (write, included) = plan(instance, &planned)?;
+    for (change, _) in changes.iter_mut().zip(included).filter(|(_, included)| !included) {
+        change.leave_out(conflict("it waits for the VM's next task").with_retryable(true));
+    }
+    if let Write::AttachFirstClass(disk, FirstClass { kept: false, .. }, _) = write {
+        keep_after_vm(instance, disk).await.map_err(unsent)?;
+    }
+    if instance.vm.shows_disk_uuids == Some(false) && planned.iter().any(|c| c.goal.is_attach()) {
+        let vm = &instance.vm.label;
+        tracing::warn!(vm, "disk.EnableUUID is not set, so the guest will have no wwn path");
+    }
+    let request = write.request(instance, &version)?;
+    let task = instance.vcenter.client.write(&request, returned_reference).await?;
+    let proves = match &write {
+        Write::Reconfigure { add, remove } if add.len() == 1 && remove.is_empty() => {
+            add[0].disk.uuid.map(|uuid| attachment(Some(uuid), Some(Bus::Scsi)))
+        }
+        _ => None,
+    };
+    let (vcenter, vm) = (instance.vcenter.clone(), instance.uuid.instance_id());
+    Ok(Some(Operation { vcenter, task, vm, planned_on: version, proves }))
+}
+
+fn unsent(error: Error) -> Error {
+    error.with_may_have_happened(false)
+}
+
+/// The next write, and which of `changes` it serves. Detaches go first, since they make room.
+fn plan<'a>(
+    instance: &'a Instance,
+    changes: &'a [Change<VsphereDriver>],
+) -> Result<(Write<'a>, Vec<bool>)> {
+    let Room { slots, mut buses } = Room::of(instance.devices()?);
+    let only = |index| (0..changes.len()).map(|each| each == index).collect();
+    let mut included = vec![false; changes.len()];
+    let (mut remove, mut attaches) = (Vec::<&VirtualDisk>::new(), Vec::new());
+    for (index, change) in changes.iter().enumerate() {
+        match (&change.goal, change.read.as_deref(), instance.device(&change.disk)?) {
+            (Goal::Attach(options), Some(disk), _) => attaches.push((index, disk, options)),
+            (Goal::Detach(_), _, Some(device)) if device.first_class.as_ref() == Some(&change.disk) => {
+                return Ok((Write::DetachFirstClass(change.disk.as_str()), only(index)));
+            }
+            (Goal::Detach(_), _, Some(device)) => {
+                remove.push(device);
+                included[index] = true;
+            }
+            _ => {}
+        }
+    }
+    let lacking = attaches.len().saturating_sub(slots.len());
+    buses.truncate(lacking.div_ceil(UNITS as usize - 1));
+    if remove.is_empty() && !buses.is_empty() {
+        return Ok((Write::AddControllers(buses), vec![true; changes.len()]));
+    }
+    let mut add = Vec::new();
+    for ((index, disk, options), slot) in attaches.into_iter().zip(slots) {
+        match disk.first_class {
+            None => {
+                add.push(Addition { disk, options, slot });
+                included[index] = true;
+            }
+            Some(first_class) if add.is_empty() && remove.is_empty() => {
+                return Ok((Write::AttachFirstClass(disk, first_class, slot), only(index)));
+            }
+            Some(_) => {}
+        }
+    }
+    if add.is_empty() && remove.is_empty() {
+        return Err(Room::full_error());
+    }
+    Ok((Write::Reconfigure { add, remove }, included))
+}
+
+impl Write<'_> {
+    fn request(&self, instance: &Instance, version: &str) -> Result<Request> {
+        let vm = &instance.vm.reference;
+        // With a stale `changeVersion` the task fails, so it never undoes another client's work.
+        let reconfigure = |changes: &dyn Fn(&mut Xml)| {
+            Request::new("ReconfigVM_Task", vm, |xml| {
+                xml.group("spec", |xml| changes(xml.text("changeVersion", version)));
+            })
+        };
+        Ok(match self {
+            Self::AddControllers(buses) => reconfigure(&|xml| {
+                for (bus, key) in buses.iter().zip(new_keys()) {
+                    change_device(xml, "add", "ParaVirtualSCSIController", |xml| {
+                        xml.text("key", key).text("busNumber", bus);
+                        xml.text("hotAddRemove", true).text("sharedBus", "noSharing");
+                    });
+                }
+            }),
+            Self::Reconfigure { add, remove } => {
+                let modes: Vec<_> = add.iter().map(|it| disk_mode(it.options)).collect::<Result<_>>()?;
+                reconfigure(&|xml| {
+                    for device in remove {
+                        change_device(xml, "remove", "VirtualDisk", |xml| {
+                            xml.text("key", device.key).optional("controllerKey", device.controller);
+                            xml.optional("unitNumber", device.unit);
+                            xml.text("capacityInKB", device.capacity_kb);
+                        });
+                    }
+                    for ((addition, mode), key) in add.iter().zip(&modes).zip(new_keys()) {
+                        change_device(xml, "add", "VirtualDisk", |xml| addition.write(xml, key, mode));
+                    }
+                })
+            }
+            Self::AttachFirstClass(disk, first_class, (controller, unit)) => {
+                let datastore = datastore_for(instance, disk)?;
+                Request::new("AttachDisk_Task", vm, |xml| {
+                    xml.id("diskId", first_class.id).reference("datastore", datastore);
+                    xml.text("controllerKey", controller).text("unitNumber", unit);
+                })
+            }
+            Self::DetachFirstClass(id) => Request::new("DetachDisk_Task", vm, |xml| _ = xml.id("diskId", id)),
+        })
+    }
+}
+
+impl Addition<'_> {
+    fn write(&self, xml: &mut Xml, key: i32, mode: &str) {
+        xml.text("key", key).typed("backing", "VirtualDiskFlatVer2BackingInfo", |xml| {
+            xml.text("fileName", &self.disk.path).text("diskMode", mode);
+            xml.optional("sharing", self.options.shared.then_some("sharingMultiWriter"));
+        });
+        xml.text("controllerKey", self.slot.0).text("unitNumber", self.slot.1);
+        xml.text("capacityInKB", 0);
+    }
+}
+
+fn change_device(xml: &mut Xml, operation: &str, kind: &'static str, fill: impl FnOnce(&mut Xml)) {
+    xml.group("deviceChange", |xml| _ = xml.text("operation", operation).typed("device", kind, fill));
+}
+
+/// A new device has a negative key until the server gives it one.
+fn new_keys() -> impl Iterator<Item = i32> {
+    (100..).map(|key: i32| -key)
+}
+
+/// Without this flag, deleting the VM would delete the disk.
+async fn keep_after_vm(instance: &Instance, disk: &Disk) -> Result<()> {
+    let (client, datastore) = (&instance.vcenter.client, datastore_for(instance, disk)?);
+    let login = client.login().await?;
+    let manager = login.content.first_class_disks()?;
+    let request = Request::new("SetVStorageObjectControlFlags", manager, |xml| {
+        xml.id("id", &disk.id).reference("datastore", datastore);
+        xml.text("controlFlags", "keepAfterDeleteVm");
+    });
+    match client.write(&request, |_| Ok(())).await {
+        // Before 6.7 there is no such flag.
+        Err(error) if is_fault(&error, METHOD_NOT_FOUND) => Ok(()),
+        result => result,
+    }
+}

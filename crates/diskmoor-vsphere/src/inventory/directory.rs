@@ -1,0 +1,352 @@
+//! From a UUID to the VM, or to proof that there is none.
+//!
+//! A remembered reference is only a guess, which each read checks. Absence is never remembered.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use diskmoor_core::{DiskId, Error, Presence, Result};
+use diskmoor_engine::Purpose;
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
+use tokio::time::Instant;
+
+use super::{Vcenter, census::Census};
+use crate::{
+    client::HEAVY_PAGE,
+    error::{conflict, invalid, unavailable},
+    id::Uuid,
+    lock,
+    soap::Ref,
+    wire::{Devices, Vm},
+};
+
+/// With more look-ups than this in [`RECENT`], listing every VM is the cheaper way.
+const SEARCHES: u32 = 8;
+/// How old a list of every VM may be, where nothing is concluded from a VM's absence.
+const RECENT: Duration = Duration::from_secs(10);
+const BATCHES_AT_ONCE: usize = 4;
+
+/// A VM as just read.
+#[derive(Debug)]
+pub(crate) struct Instance {
+    pub(crate) vcenter: Arc<Vcenter>,
+    pub(crate) uuid: Uuid,
+    pub(crate) vm: Vm,
+    /// Whether the REST API contradicts that it is off.
+    pub(crate) disputed: bool,
+    /// Paths that its disks had at earlier reads and have no longer, with those disks' UUIDs.
+    pub(crate) former_paths: Vec<(DiskId, Uuid)>,
+}
+
+/// Where a VM is: which vCenter, and which object there.
+type Place = (usize, Ref);
+
+#[derive(Debug)]
+pub(crate) struct Directory {
+    pub(crate) vcenters: Vec<Arc<Vcenter>>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Debug, Default)]
+struct Memory {
+    known: HashMap<Uuid, Known>,
+    /// From a byte-swapped or instance UUID to the BIOS UUID.
+    aliases: HashMap<Uuid, Uuid>,
+    /// When counting began, and the look-ups since.
+    searches: Option<(Instant, u32)>,
+}
+
+#[derive(Debug)]
+struct Known {
+    place: Place,
+    /// Every path at which each of its present disks was seen.
+    paths: Vec<(DiskId, Uuid)>,
+}
+
+enum Search {
+    /// The BIOS UUID, and every VM that has it.
+    Found(Uuid, Vec<Place>),
+    /// No VM shows the UUID. These are the ones that show none.
+    Missed(Vec<String>),
+}
+
+impl Directory {
+    pub(crate) fn new(vcenters: Vec<Arc<Vcenter>>) -> Self {
+        Self { vcenters, memory: Mutex::default() }
+    }
+
+    /// The BIOS UUID that `uuid` most likely stands for.
+    pub(crate) async fn resolve(&self, uuid: Uuid) -> Result<Uuid> {
+        if self.guess(uuid).is_some() {
+            return Ok(uuid);
+        }
+        let alias = lock(&self.memory).aliases.get(&uuid).copied();
+        if let Some(real) = alias.filter(|real| self.guess(*real).is_some()) {
+            return Ok(real);
+        }
+        let Search::Found(real, places) = self.search(uuid, RECENT).await? else { return Ok(uuid) };
+        if real != uuid {
+            lock(&self.memory).aliases.insert(uuid, real);
+        }
+        if let [place] = &places[..] {
+            self.remember(real, place, None);
+        }
+        Ok(real)
+    }
+
+    pub(crate) async fn read(&self, uuid: Uuid, purpose: Purpose) -> Result<Presence<Instance>> {
+        if let Some(place) = self.guess(uuid)
+            && let Some(instance) = self.read_among(uuid, &[place], purpose).await?
+        {
+            // Were a copy running under the same UUID, "stopped" would be said of the wrong VM.
+            if purpose == Purpose::Change || !instance.is_off() || !self.has_copies(uuid).await? {
+                return Ok(Presence::Present(instance));
+            }
+        }
+        // A reference dies when its VM is registered again, or moves to another vCenter.
+        match self.search(uuid, Duration::ZERO).await? {
+            Search::Found(real, places) => {
+                let instance = self.read_among(real, &places, purpose).await?;
+                let vanished = || unavailable(format!("VM {uuid} moved while it was being read"));
+                instance.map(Presence::Present).ok_or_else(vanished)
+            }
+            Search::Missed(nameless) if nameless.is_empty() => {
+                for vcenter in &self.vcenters {
+                    vcenter.datastores().await?;
+                }
+                lock(&self.memory).known.remove(&uuid);
+                Ok(Presence::Gone)
+            }
+            Search::Missed(nameless) => Err(unavailable(format!(
+                "no VM shows the UUID {uuid}, but vCenter cannot read the UUID of {}; restore or \
+                 unregister what is inaccessible",
+                some_of(&nameless)
+            ))),
+        }
+    }
+
+    /// Reads those of `uuids` whose place is known and that raise no doubt.
+    pub(crate) async fn list(&self, uuids: &[Uuid], purpose: Purpose) -> Result<Vec<Instance>> {
+        let mut by_vcenter = BTreeMap::<_, Vec<_>>::new();
+        for (uuid, (index, reference)) in uuids.iter().filter_map(|u| Some((*u, self.guess(*u)?))) {
+            by_vcenter.entry(index).or_default().push((uuid, reference));
+        }
+        let mut batches = Vec::new();
+        for (index, vms) in &by_vcenter {
+            batches.extend(vms.chunks(HEAVY_PAGE).map(|vms| self.read_batch(*index, vms, purpose)));
+        }
+        let mut instances = stream::iter(batches).buffer_unordered(BATCHES_AT_ONCE).try_concat().await?;
+        let off = instances.iter().filter(|instance| instance.is_off()).count();
+        if purpose != Purpose::Change && off > 0 {
+            // A few are read again singly. For many, one list shows which have copies.
+            let censuses = match off > SEARCHES as usize {
+                true => self.censuses(RECENT).await.0,
+                false => Vec::new(),
+            };
+            instances.retain(|each| !each.is_off() || places(&censuses, each.uuid).len() == 1);
+        }
+        Ok(instances)
+    }
+
+    async fn read_batch(
+        &self,
+        index: usize,
+        batch: &[(Uuid, Ref)],
+        purpose: Purpose,
+    ) -> Result<Vec<Instance>> {
+        let vcenter = &self.vcenters[index];
+        let references: Vec<_> = batch.iter().map(|(_, reference)| reference.clone()).collect();
+        let mut vms = vcenter.read_vms(references, purpose).await?;
+        let mut instances = Vec::new();
+        for (uuid, reference) in batch {
+            if let Some(Ok(vm)) = vms.remove(reference)
+                && vm.uuid.is_none_or(|shown| shown == *uuid)
+                && vcenter.foreign_datacenter(&vm).await?.is_none()
+            {
+                instances.push(self.instance(index, *uuid, vm));
+            }
+        }
+        Ok(join_all(instances).await)
+    }
+
+    /// The one VM of `places` that has `uuid` and lies in scope.
+    async fn read_among(
+        &self,
+        uuid: Uuid,
+        places: &[Place],
+        purpose: Purpose,
+    ) -> Result<Option<Instance>> {
+        let (mut matches, mut outside) = (Vec::<(usize, Vm)>::new(), None);
+        for (index, reference) in places {
+            let vcenter = &self.vcenters[*index];
+            let vm = vcenter.read_vms([reference.clone()], purpose).await?.remove(reference);
+            let vm = vm.transpose()?.filter(|vm| vm.uuid.is_none_or(|shown| shown == uuid));
+            let Some(vm) = vm else { continue };
+            // A file may list one vCenter twice, for different datacenters.
+            let is_repeat = matches.iter().any(|(other, seen)| {
+                seen.reference == *reference
+                    && self.vcenters[*other].client.origin() == vcenter.client.origin()
+            });
+            match vcenter.foreign_datacenter(&vm).await? {
+                Some(datacenter) => outside = Some((vm.label, datacenter)),
+                None if is_repeat => {}
+                None => matches.push((*index, vm)),
+            }
+        }
+        if matches.len() > 1 {
+            lock(&self.memory).known.remove(&uuid);
+            let labels: Vec<_> = matches.into_iter().map(|(_, vm)| vm.label).collect();
+            return Err(conflict(format!("{} share the UUID {uuid}", some_of(&labels))));
+        }
+        match (matches.pop(), outside) {
+            (Some((index, vm)), _) => Ok(Some(self.instance(index, uuid, vm).await)),
+            (None, Some((vm, datacenter))) => Err(invalid(format!(
+                "{vm} is in the datacenter {datacenter}, which is not among those configured"
+            ))),
+            (None, None) => Ok(None),
+        }
+    }
+
+    async fn instance(&self, index: usize, uuid: Uuid, vm: Vm) -> Instance {
+        let vcenter = Arc::clone(&self.vcenters[index]);
+        let devices = vm.devices.as_ref().filter(|_| vm.is_connected());
+        let former_paths = self.remember(uuid, &(index, vm.reference.clone()), devices);
+        let mut instance = Instance { vcenter, uuid, vm, disputed: false, former_paths };
+        if let Some(rest) = &instance.vcenter.rest
+            && instance.is_off()
+        {
+            instance.disputed = rest.denies_power_off(&instance.vm.reference).await;
+        }
+        instance
+    }
+
+    /// Notes where a VM is and what its disks are called. Returns what they are called no longer.
+    fn remember(&self, uuid: Uuid, place: &Place, devices: Option<&Devices>) -> Vec<(DiskId, Uuid)> {
+        let mut memory = lock(&self.memory);
+        let new = || Known { place: place.clone(), paths: Vec::new() };
+        let known = memory.known.entry(uuid).or_insert_with(new);
+        known.place.clone_from(place);
+        let Some(Devices { disks, .. }) = devices else { return Vec::new() };
+        let mut former = std::mem::take(&mut known.paths);
+        former.retain(|(path, uuid)| {
+            disks.iter().any(|disk| disk.uuid == Some(*uuid))
+                && !disks.iter().any(|disk| disk.uses(path))
+        });
+        let present = disks.iter().filter_map(|disk| Some((disk.path()?.clone(), disk.uuid?)));
+        known.paths = present.chain(former.iter().cloned()).collect();
+        former
+    }
+
+    /// The UUID that a VM had when it could last be read.
+    pub(super) fn uuid_at(&self, index: usize, reference: &Ref) -> Option<Uuid> {
+        let memory = lock(&self.memory);
+        let mut known = memory.known.iter();
+        known.find(|(_, vm)| vm.place.0 == index && vm.place.1 == *reference).map(|(uuid, _)| *uuid)
+    }
+
+    fn guess(&self, uuid: Uuid) -> Option<Place> {
+        if let Some(known) = lock(&self.memory).known.get(&uuid) {
+            return Some(known.place.clone());
+        }
+        let censuses: Vec<_> = self.vcenters.iter().map(|each| each.census.latest()).collect();
+        <[Place; 1]>::try_from(places(&censuses, uuid)).ok().map(|[place]| place)
+    }
+
+    async fn has_copies(&self, uuid: Uuid) -> Result<bool> {
+        match self.ask_indexes(uuid).await {
+            (places, Some(error)) if places.is_empty() => Err(error),
+            (places, _) => Ok(places.len() > 1),
+        }
+    }
+
+    /// Looks everywhere. A miss proves absence only with an `age` of zero.
+    async fn search(&self, uuid: Uuid, age: Duration) -> Result<Search> {
+        let mut failure = None;
+        if age.is_zero() || self.may_search() {
+            let found;
+            (found, failure) = self.ask_indexes(uuid).await;
+            if !found.is_empty() {
+                return Ok(Search::Found(uuid, found));
+            }
+            if let Some(error) = failure.take_if(|_| self.vcenters.len() == 1) {
+                return Err(error);
+            }
+        }
+        let (censuses, list_failure) = self.censuses(age).await;
+        let by_instance_uuid =
+            censuses.iter().flatten().find_map(|census| census.by_instance_uuid.get(&uuid));
+        for real in [uuid, uuid.swapped()].into_iter().chain(by_instance_uuid.copied()) {
+            let found = places(&censuses, real);
+            if !found.is_empty() {
+                return Ok(Search::Found(real, found));
+            }
+        }
+        if let Some(error) = failure.or(list_failure) {
+            return Err(error);
+        }
+        // A VM that we read before it became inaccessible is known to be another one.
+        let mut nameless = Vec::new();
+        for (index, census) in censuses.iter().enumerate() {
+            let vms = census.iter().flat_map(|census| &census.nameless);
+            let unknown = vms.filter(|(vm, _)| self.uuid_at(index, vm).is_none_or(|it| it == uuid));
+            nameless.extend(unknown.map(|(_, label)| label.clone()));
+        }
+        Ok(Search::Missed(nameless))
+    }
+
+    fn may_search(&self) -> bool {
+        let searches = &mut lock(&self.memory).searches;
+        searches.take_if(|(since, _)| since.elapsed() > RECENT);
+        let (_, count) = searches.get_or_insert_with(|| (Instant::now(), 0));
+        *count = count.saturating_add(1);
+        *count <= SEARCHES
+    }
+
+    /// A vCenter that fails does not hide what the others have.
+    async fn ask_indexes(&self, uuid: Uuid) -> (Vec<Place>, Option<Error>) {
+        let answers = join_all(self.vcenters.iter().map(|vcenter| vcenter.search(uuid))).await;
+        let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned());
+        let each = answers.into_iter().map(Result::unwrap_or_default).enumerate();
+        (each.flat_map(|(index, vms)| vms.into_iter().map(move |vm| (index, vm))).collect(), failure)
+    }
+
+    async fn censuses(&self, age: Duration) -> (Vec<Option<Arc<Census>>>, Option<Error>) {
+        let answers = join_all(self.vcenters.iter().map(|vcenter| vcenter.census(age))).await;
+        let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned());
+        let censuses: Vec<_> = answers.into_iter().map(Result::ok).collect();
+        if failure.is_none() {
+            self.forget_the_departed(&censuses);
+        }
+        (censuses, failure)
+    }
+
+    /// Keeps memory in step with the inventory, as VMs come and go.
+    fn forget_the_departed(&self, censuses: &[Option<Arc<Census>>]) {
+        let alive: usize = censuses.iter().flatten().map(|census| census.by_uuid.len()).sum();
+        let Memory { known, aliases, .. } = &mut *lock(&self.memory);
+        if known.len() > 2 * alive + 64 {
+            known.retain(|uuid, _| !places(censuses, *uuid).is_empty());
+            aliases.retain(|_, real| known.contains_key(real));
+        }
+    }
+}
+
+fn places(censuses: &[Option<Arc<Census>>], uuid: Uuid) -> Vec<Place> {
+    let mut places = Vec::new();
+    for (index, census) in censuses.iter().enumerate() {
+        let vms = census.iter().filter_map(|census| census.by_uuid.get(&uuid)).flatten();
+        places.extend(vms.map(|vm| (index, vm.clone())));
+    }
+    places
+}
+
+/// The first few of `labels`, for a message.
+pub(super) fn some_of(labels: &[String]) -> String {
+    match labels.split_at_checked(3) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => labels.join(", "),
+    }
+}

@@ -1,0 +1,50 @@
+//! Finding VMs and disks in the configured vCenters.
+
+mod census;
+mod datastores;
+mod directory;
+mod disks;
+mod holders;
+mod shared_read;
+
+use std::sync::{Arc, Mutex};
+
+pub(crate) use directory::{Directory, Instance};
+pub(crate) use disks::{Disk, FirstClass, read_disks};
+
+use crate::{
+    client::{Client, TaskWatcher},
+    rest::Rest,
+};
+use shared_read::SharedRead;
+
+/// One vCenter, and what is remembered of it.
+#[derive(Debug)]
+pub(crate) struct Vcenter {
+    pub(crate) client: Client,
+    pub(crate) tasks: Arc<TaskWatcher>,
+    pub(crate) rest: Option<Rest>,
+    /// The datacenters that VMs must be in. Empty allows any.
+    pub(crate) datacenters: Vec<String>,
+    census: SharedRead<census::Census>,
+    datastores: SharedRead<Vec<Arc<datastores::Datastore>>>,
+    folders: Mutex<datastores::Folders>,
+    first_class_homes: Mutex<disks::Homes>,
+    surveys: Mutex<holders::Surveys>,
+}
+
+impl Vcenter {
+    pub(crate) fn new(client: Client, datacenters: Vec<String>, second_opinion: bool) -> Self {
+        Self {
+            tasks: TaskWatcher::new(client.clone()),
+            rest: second_opinion.then(|| Rest::new(client.clone())),
+            client,
+            datacenters,
+            census: SharedRead::default(),
+            datastores: SharedRead::default(),
+            folders: Mutex::default(),
+            first_class_homes: Mutex::default(),
+            surveys: Mutex::default(),
+        }
+    }
+}
