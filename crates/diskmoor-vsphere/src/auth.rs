@@ -146,9 +146,10 @@ impl Logins {
             return Err(unavailable("the provider has shut down").with_retryable(false));
         }
         let limit = self.transport.calls.tuning().request_timeout;
-        let credentials = tokio::time::timeout(limit, self.credentials.get()).await.map_err(|_| {
-            Error::new(ErrorKind::Timeout, "the source of credentials did not answer in time")
-        })??;
+        let credentials =
+            tokio::time::timeout(limit, self.credentials.get()).await.map_err(|_| {
+                Error::new(ErrorKind::Timeout, "the source of credentials did not answer in time")
+            })??;
         history.refusal.take_if(|refusal| !refusal.credentials.same_as(&credentials));
         if let Some(refusal) = history.refusal.as_ref().filter(|r| r.at.elapsed() < r.pause) {
             let wait = refusal.pause.saturating_sub(refusal.at.elapsed());
@@ -192,7 +193,8 @@ impl Logins {
     fn check_pin(&self, content: &Content) -> Result<()> {
         let host = self.transport.host();
         let uuid = content.instance_uuid.as_deref().unwrap_or(host);
-        let matches = |pin: &String| pin.eq_ignore_ascii_case(host) || pin.eq_ignore_ascii_case(uuid);
+        let matches =
+            |pin: &String| pin.eq_ignore_ascii_case(host) || pin.eq_ignore_ascii_case(uuid);
         if self.pinned.is_empty() || self.pinned.iter().any(matches) {
             return Ok(());
         }

@@ -181,7 +181,8 @@ impl VsphereBuilder {
 
         let accounts = pinned("account", self.account.as_deref())?.unwrap_or_default();
         let datacenters = pinned("region", self.region.as_deref())?.unwrap_or(server.datacenters);
-        let logins = Logins::new(Transport::new(http, origin, calls.clone()), credentials, accounts);
+        let logins =
+            Logins::new(Transport::new(http, origin, calls.clone()), credentials, accounts);
         Ok(Vcenter::new(Client(logins), datacenters, self.second_opinion))
     }
 }

@@ -38,7 +38,8 @@ impl Fault {
     }
 
     fn new(detail: Option<Element<'_>>, summary: Option<&str>) -> Self {
-        let kind = detail.and_then(|detail| detail.subtype().or(detail.name().strip_suffix("Fault")));
+        let kind =
+            detail.and_then(|detail| detail.subtype().or(detail.name().strip_suffix("Fault")));
         // The summary is often vague, as in "Failed to add disk", and the messages give the cause.
         let messages = detail.into_iter().flat_map(|detail| detail.children("faultMessage"));
         let causes = messages.filter_map(|message| message.text_of("message"));
@@ -57,7 +58,9 @@ impl Fault {
         use ErrorKind::*;
         let (kind, retryable, message) = match self.kind.as_str() {
             NOT_AUTHENTICATED => (Unauthenticated, true, "the vCenter session has ended"),
-            INVALID_LOGIN | "PasswordExpired" => (Unauthenticated, false, "vCenter refused the login"),
+            INVALID_LOGIN | "PasswordExpired" => {
+                (Unauthenticated, false, "vCenter refused the login")
+            }
             NO_PERMISSION | "NoPermissionOnHost" | "SecurityError" | "RestrictedVersion" => {
                 (Denied, false, "vCenter denied the request")
             }
@@ -68,7 +71,9 @@ impl Fault {
             FILE_LOCKED | "ResourceInUse" => (Conflict, false, "the disk is in use"),
             // Trying again does harm: adding a locked disk can freeze the VM for a minute.
             "GenericVmConfigFault" => (Other, false, "the host could not change the VM"),
-            "InvalidDeviceSpec" | "InvalidController" | "InvalidDeviceBacking"
+            "InvalidDeviceSpec"
+            | "InvalidController"
+            | "InvalidDeviceBacking"
             | "InvalidDeviceOperation" => (Conflict, false, "vCenter refused the device"),
             FILE_NOT_FOUND | NOT_FOUND => (DiskNotFound, false, "vCenter did not find the disk"),
             "InvalidDatastore" | "InvalidDatastorePath" => {
@@ -80,7 +85,10 @@ impl Fault {
             "InvalidState" | "InvalidPowerState" | "MethodDisabled" => {
                 (Conflict, false, "the VM's state does not allow the change")
             }
-            "HostNotConnected" | "HostNotReachable" | "HostCommunication" | "InvalidHostState"
+            "HostNotConnected"
+            | "HostNotReachable"
+            | "HostCommunication"
+            | "InvalidHostState"
             | "InvalidHostConnectionState" => (Unavailable, true, "vCenter has lost the host"),
             "InaccessibleDatastore" | "CannotAccessFile" => {
                 (Unavailable, true, "the datastore cannot be reached")
@@ -88,7 +96,10 @@ impl Fault {
             "SystemError" | "DatabaseError" | "RequestCanceled" | "Timedout" => {
                 (Unavailable, true, "vCenter failed")
             }
-            METHOD_NOT_FOUND | "NotSupported" | "NotImplemented" | "DeviceUnsupportedForVmVersion" => {
+            METHOD_NOT_FOUND
+            | "NotSupported"
+            | "NotImplemented"
+            | "DeviceUnsupportedForVmVersion" => {
                 (Unsupported, false, "this vCenter or VM cannot do that")
             }
             _ => (Other, false, "vCenter reported a fault"),

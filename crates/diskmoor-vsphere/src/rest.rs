@@ -89,7 +89,9 @@ impl Rest {
         let mut state = self.state.lock().await;
         match &*state {
             State::LoggedIn(session) => return Ok(session.clone()),
-            State::Failed(at, error) if at.elapsed() < REST_AFTER_FAILURE => return Err(error.clone()),
+            State::Failed(at, error) if at.elapsed() < REST_AFTER_FAILURE => {
+                return Err(error.clone());
+            }
             _ => {}
         }
         let result = self.log_in().await;
@@ -102,7 +104,8 @@ impl Rest {
         let credentials = self.client.login().await?.credentials.clone();
         for legacy in [false, true] {
             let post = transport.http.post(transport.origin.url(Session::path(legacy))?);
-            let post = post.basic_auth(&credentials.user, Some(credentials.password.expose_secret()));
+            let post =
+                post.basic_auth(&credentials.user, Some(credentials.password.expose_secret()));
             let reply = self.send("CreateSession", post).await?;
             if reply.status.is_success() {
                 let id = unwrapped(&reply, legacy)?;

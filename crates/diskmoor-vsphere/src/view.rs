@@ -15,7 +15,8 @@ use crate::{
 impl Instance {
     pub(crate) fn power(&self) -> PowerState {
         let vm = &self.vm;
-        let is_under_way = |does: fn(&Task) -> bool| vm.tasks.iter().any(|t| t.is_running() && does(t));
+        let is_under_way =
+            |does: fn(&Task) -> bool| vm.tasks.iter().any(|t| t.is_running() && does(t));
         match &*vm.power {
             // The state of a VM on a lost host is only the last that vCenter heard.
             _ if !vm.is_connected() || vm.failing_over || self.disputed => PowerState::Unknown,
@@ -104,14 +105,18 @@ impl Instance {
                 && file.split_folder().is_some_and(|(_, other)| other == rest)
         });
         alike.map_or(Ok(()), |file| {
-            Err(invalid(format!("cannot tell whether {path} is {file}: the user cannot see the datastore")))
+            Err(invalid(format!(
+                "cannot tell whether {path} is {file}: the user cannot see the datastore"
+            )))
         })
     }
 
     /// vSphere marks no boot disk unless a boot order is set. Firmware then tries the first disk
     /// of each kind of bus, so of those we spare the ones that could hold a system.
     fn boot_keys(&self, devices: &Devices) -> Vec<i32> {
-        if let Some(key) = self.vm.boot_key.filter(|key| devices.disks.iter().any(|d| d.key == *key)) {
+        if let Some(key) =
+            self.vm.boot_key.filter(|key| devices.disks.iter().any(|d| d.key == *key))
+        {
             return vec![key];
         }
         let mut firsts: Vec<&VirtualDisk> = Vec::new();
@@ -127,7 +132,8 @@ impl Instance {
         if firsts.iter().any(is_at_home) {
             firsts.retain(is_at_home);
         } else {
-            firsts.retain(|disk| disk.first_class.is_none() && disk.mode != "independent_persistent");
+            firsts
+                .retain(|disk| disk.first_class.is_none() && disk.mode != "independent_persistent");
         }
         firsts.iter().map(|disk| disk.key).collect()
     }
@@ -157,7 +163,8 @@ impl Disk {
         let state = if self.holders.is_empty() { "unattached" } else { "attached" };
         let mut status = DiskStatus::new(self.id.clone(), state);
         // Sharing is a mark on each attachment, not on the file.
-        status.shareable = !self.holders.is_empty() && self.holders.iter().all(|it| it.multi_writer);
+        status.shareable =
+            !self.holders.is_empty() && self.holders.iter().all(|it| it.multi_writer);
         let holders = self.holders.iter().map(|holder| holder.uuid.instance_id());
         status.holders = holders.map(|holder| (holder, AttachState::Attached)).collect();
         status

@@ -100,8 +100,9 @@ impl TaskWatcher {
         let mut board = self.board.subscribe();
         let listed = |board: &Board| !board.polling || board.states.contains_key(task);
         timeout(FIRST_SIGHTING, board.wait_for(listed)).await.ok()?.ok()?;
-        let news =
-            |board: &Board| !board.polling || board.states.get(task) != Some(&TaskState::Unfinished);
+        let news = |board: &Board| {
+            !board.polling || board.states.get(task) != Some(&TaskState::Unfinished)
+        };
         let board = timeout(LONG_POLL, board.wait_for(news)).await.ok()?.ok()?;
         board.states.get(task).copied()
     }

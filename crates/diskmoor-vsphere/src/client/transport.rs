@@ -41,12 +41,16 @@ impl Transport {
 
     pub(crate) async fn api_version(&self) -> Result<ApiVersion> {
         let url = self.origin.url(["sdk", "vimServiceVersions.xml"])?;
-        self.repeat("vimServiceVersions", || Ok(self.http.get(url.clone())), |reply| {
-            if reply.status != StatusCode::OK {
-                return Err(reply.status_error());
-            }
-            with_document(&reply.body, ApiVersion::choose)
-        })
+        self.repeat(
+            "vimServiceVersions",
+            || Ok(self.http.get(url.clone())),
+            |reply| {
+                if reply.status != StatusCode::OK {
+                    return Err(reply.status_error());
+                }
+                with_document(&reply.body, ApiVersion::choose)
+            },
+        )
         .await
     }
 
@@ -142,7 +146,8 @@ pub(crate) fn read_answer<T>(
     parse: impl FnOnce(Element<'_>) -> Result<T>,
 ) -> Result<T> {
     if reply.status != StatusCode::OK {
-        let fault = with_document(&reply.body, |root| Ok(Fault::soap(body(root)?.required("Fault")?)));
+        let fault =
+            with_document(&reply.body, |root| Ok(Fault::soap(body(root)?.required("Fault")?)));
         return Err(match fault {
             Ok(fault) if reply.status == StatusCode::INTERNAL_SERVER_ERROR => fault.error(),
             _ => reply.status_error(),

@@ -41,8 +41,12 @@ pub(super) fn credentials(
     let (user, password) = match (user, env.secret("GOVC_PASSWORD").or(password)) {
         (Some(user), Some(password)) => (user, SecretString::from(password)),
         (None, None) => return Ok(None),
-        (Some(_), None) => return Err(invalid("there is a user but no password: set GOVC_PASSWORD")),
-        (None, Some(_)) => return Err(invalid("there is a password but no user: set GOVC_USERNAME")),
+        (Some(_), None) => {
+            return Err(invalid("there is a user but no password: set GOVC_PASSWORD"));
+        }
+        (None, Some(_)) => {
+            return Err(invalid("there is a password but no user: set GOVC_USERNAME"));
+        }
     };
     Ok(Some(rereading(move || {
         let user = value_or_file(&user)?.expose_secret().trim().to_owned();
@@ -75,7 +79,10 @@ impl Url {
             (!part.is_empty()).then(|| percent_decode_str(part).decode_utf8_lossy().into_owned())
         };
         Ok(Self {
-            origin: Origin::parse(&format!("{scheme}://{}", host.strip_suffix("/sdk").unwrap_or(host)))?,
+            origin: Origin::parse(&format!(
+                "{scheme}://{}",
+                host.strip_suffix("/sdk").unwrap_or(host)
+            ))?,
             user: decoded(user),
             password: decoded(password),
         })
@@ -94,7 +101,9 @@ mod tests {
 
     #[tokio::test]
     async fn the_url_may_hold_the_login_escaped_or_not() {
-        for url in ["k8s@vsphere.local:p@ss#/@vc", "https://k8s%40vsphere.local:p%40ss%23%2F@vc/sdk/"] {
+        for url in
+            ["k8s@vsphere.local:p@ss#/@vc", "https://k8s%40vsphere.local:p%40ss%23%2F@vc/sdk/"]
+        {
             let expected = ("https://vc".into(), "k8s@vsphere.local".into(), "p@ss#/".into());
             assert_eq!(read(&[("GOVC_URL", url)]).await, expected);
         }
@@ -105,13 +114,20 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "from a file \r\n").unwrap();
         let path = file.path().to_str().unwrap();
-        let pairs = [("GOVC_URL", "http://a:b@vc:8989"), ("GOVC_USERNAME", "c"), ("GOVC_PASSWORD", path)];
-        assert_eq!(read(&pairs).await, ("http://vc:8989".into(), "c".into(), "from a file ".into()));
+        let pairs =
+            [("GOVC_URL", "http://a:b@vc:8989"), ("GOVC_USERNAME", "c"), ("GOVC_PASSWORD", path)];
+        assert_eq!(
+            read(&pairs).await,
+            ("http://vc:8989".into(), "c".into(), "from a file ".into())
+        );
     }
 
     #[test]
     fn a_bad_url_is_not_repeated() {
-        let error = from_env(&[("GOVC_URL", "a:hunter2@vc:port")].into_iter().collect()).unwrap_err();
-        assert!(error.message().starts_with("GOVC_URL: ") && !error.to_string().contains("hunter2"));
+        let error =
+            from_env(&[("GOVC_URL", "a:hunter2@vc:port")].into_iter().collect()).unwrap_err();
+        assert!(
+            error.message().starts_with("GOVC_URL: ") && !error.to_string().contains("hunter2")
+        );
     }
 }

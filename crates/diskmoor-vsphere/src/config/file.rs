@@ -105,7 +105,8 @@ fn ini(file: &ConfigFile) -> Result<(Entry, Vec<(String, Entry)>)> {
 
 fn yaml(file: &ConfigFile) -> Result<(Entry, Vec<(String, Entry)>)> {
     let Yaml { global, vcenter } = file.yaml()?;
-    let named = vcenter.into_iter().flatten().map(|(name, entry)| (name, entry.unwrap_or_default()));
+    let named =
+        vcenter.into_iter().flatten().map(|(name, entry)| (name, entry.unwrap_or_default()));
     Ok((global.unwrap_or_default(), named.collect()))
 }
 
@@ -138,7 +139,10 @@ impl Entry {
             user: text(self.user, &shared.user),
             password: self.password.filter(|it| !it.is_empty()).or_else(|| shared.password.clone()),
             insecure_flag: self.insecure_flag.or(shared.insecure_flag),
-            datacenters: self.datacenters.filter(|it| !it.is_empty()).or_else(|| shared.datacenters.clone()),
+            datacenters: self
+                .datacenters
+                .filter(|it| !it.is_empty())
+                .or_else(|| shared.datacenters.clone()),
             ca_file: text(self.ca_file, &shared.ca_file),
             thumbprint: text(self.thumbprint, &shared.thumbprint),
             secrets_directory: text(self.secrets_directory, &shared.secrets_directory),

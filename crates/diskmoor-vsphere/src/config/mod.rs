@@ -6,12 +6,7 @@ mod file;
 use std::path::Path;
 
 use diskmoor_core::Result;
-use diskmoor_io::{
-    config::ConfigFile,
-    http::Origin,
-    secrets::Source,
-    tls::Thumbprint,
-};
+use diskmoor_io::{config::ConfigFile, http::Origin, secrets::Source, tls::Thumbprint};
 use secrecy::SecretString;
 
 pub(crate) use env::from_env;
@@ -41,7 +36,9 @@ fn read_secret(path: &Path) -> Result<SecretString> {
 }
 
 /// Reads credentials afresh for each login, off the async threads.
-fn rereading(read: impl Fn() -> Result<Credentials> + Clone + Send + Sync + 'static) -> Source<Credentials> {
+fn rereading(
+    read: impl Fn() -> Result<Credentials> + Clone + Send + Sync + 'static,
+) -> Source<Credentials> {
     Source::from_fn(move || {
         let read = read.clone();
         async move {

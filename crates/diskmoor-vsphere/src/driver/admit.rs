@@ -63,7 +63,9 @@ fn admit_attach(instance: &Instance, disk: &Disk, options: &AttachOptions) -> Re
     let unsupported = |message: String| Err(Error::new(ErrorKind::Unsupported, message));
     if disk.first_class.is_some() {
         if options.shared || options.settings.contains_key(DISK_MODE) {
-            return unsupported(format!("a first class disk takes neither sharing nor {DISK_MODE}"));
+            return unsupported(format!(
+                "a first class disk takes neither sharing nor {DISK_MODE}"
+            ));
         }
         if let Some(old) = instance.vm.hardware_version.filter(|v| *v < FIRST_CLASS_HARDWARE) {
             return unsupported(format!(

@@ -166,7 +166,12 @@ impl Driver for VsphereDriver {
         admit::disk_mode(options).map(drop)
     }
 
-    fn check_repeat(&self, instance: &Instance, disk: &DiskId, options: &AttachOptions) -> Result<()> {
+    fn check_repeat(
+        &self,
+        instance: &Instance,
+        disk: &DiskId,
+        options: &AttachOptions,
+    ) -> Result<()> {
         instance.device(disk)?.map_or(Ok(()), |device| admit::check_repeat(device, options))
     }
 
@@ -206,13 +211,19 @@ impl Driver for VsphereDriver {
         write::send(instance, changes).await
     }
 
-    async fn poll(&self, operation: &mut Operation, reads: &dyn SharedReads<Self>) -> Result<Progress> {
+    async fn poll(
+        &self,
+        operation: &mut Operation,
+        reads: &dyn SharedReads<Self>,
+    ) -> Result<Progress> {
         let Some(task) = operation.vcenter.tasks.wait(&operation.task).await? else {
             return Ok(Progress::Ended);
         };
         Ok(match task.state {
             TaskState::Unfinished => Progress::Pending,
-            TaskState::Succeeded => operation.proves.take().map_or(Progress::Ended, Progress::Attached),
+            TaskState::Succeeded => {
+                operation.proves.take().map_or(Progress::Ended, Progress::Attached)
+            }
             TaskState::Failed if task.error().kind() == ErrorKind::Conflict => {
                 // A unit may have been taken meanwhile. Another try helps only if something changed.
                 let now = reads.instance(&operation.vm).await.ok().and_then(Presence::present);
@@ -233,7 +244,8 @@ impl Driver for VsphereDriver {
             }
             vcenter.client.0.close().await;
         };
-        let closing: Vec<_> = self.directory.vcenters.iter().map(|vcenter| close(vcenter)).collect();
+        let closing: Vec<_> =
+            self.directory.vcenters.iter().map(|vcenter| close(vcenter)).collect();
         join_all(closing).await;
     }
 }

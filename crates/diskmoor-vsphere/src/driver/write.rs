@@ -37,7 +37,9 @@ impl Room {
     pub(super) fn of(devices: &Devices) -> Self {
         let scsi = || devices.controllers.iter().filter(|controller| controller.bus == Bus::Scsi);
         let slots = scsi().filter(|controller| controller.takes_our_disks).flat_map(|controller| {
-            (0..UNITS).filter(|unit| !controller.taken.contains(unit)).map(|unit| (controller.key, unit))
+            (0..UNITS)
+                .filter(|unit| !controller.taken.contains(unit))
+                .map(|unit| (controller.key, unit))
         });
         let buses = (0..BUSES).filter(|bus| scsi().all(|controller| controller.number != *bus));
         Self { slots: slots.collect(), buses: buses.collect() }
@@ -56,7 +58,10 @@ impl Room {
 enum Write<'a> {
     /// Alone, since adding a controller together with a disk has crashed running VMs.
     AddControllers(Vec<u32>),
-    Reconfigure { add: Vec<Addition<'a>>, remove: Vec<&'a VirtualDisk> },
+    Reconfigure {
+        add: Vec<Addition<'a>>,
+        remove: Vec<&'a VirtualDisk>,
+    },
     AttachFirstClass(&'a Disk, FirstClass, Slot),
     /// By ID, which cannot hit another disk as a reused key can.
     DetachFirstClass(&'a str),
@@ -114,7 +119,9 @@ fn plan<'a>(
     for (index, change) in changes.iter().enumerate() {
         match (&change.goal, change.read.as_deref(), instance.device(&change.disk)?) {
             (Goal::Attach(options), Some(disk), _) => attaches.push((index, disk, options)),
-            (Goal::Detach(_), _, Some(device)) if device.first_class.as_ref() == Some(&change.disk) => {
+            (Goal::Detach(_), _, Some(device))
+                if device.first_class.as_ref() == Some(&change.disk) =>
+            {
                 return Ok((Write::DetachFirstClass(change.disk.as_str()), only(index)));
             }
             (Goal::Detach(_), _, Some(device)) => {
@@ -167,17 +174,21 @@ impl Write<'_> {
                 }
             }),
             Self::Reconfigure { add, remove } => {
-                let modes: Vec<_> = add.iter().map(|it| disk_mode(it.options)).collect::<Result<_>>()?;
+                let modes: Vec<_> =
+                    add.iter().map(|it| disk_mode(it.options)).collect::<Result<_>>()?;
                 reconfigure(&|xml| {
                     for device in remove {
                         change_device(xml, "remove", "VirtualDisk", |xml| {
-                            xml.text("key", device.key).optional("controllerKey", device.controller);
+                            xml.text("key", device.key)
+                                .optional("controllerKey", device.controller);
                             xml.optional("unitNumber", device.unit);
                             xml.text("capacityInKB", device.capacity_kb);
                         });
                     }
                     for ((addition, mode), key) in add.iter().zip(&modes).zip(new_keys()) {
-                        change_device(xml, "add", "VirtualDisk", |xml| addition.write(xml, key, mode));
+                        change_device(xml, "add", "VirtualDisk", |xml| {
+                            addition.write(xml, key, mode)
+                        });
                     }
                 })
             }
@@ -188,7 +199,9 @@ impl Write<'_> {
                     xml.text("controllerKey", controller).text("unitNumber", unit);
                 })
             }
-            Self::DetachFirstClass(id) => Request::new("DetachDisk_Task", vm, |xml| _ = xml.id("diskId", id)),
+            Self::DetachFirstClass(id) => {
+                Request::new("DetachDisk_Task", vm, |xml| _ = xml.id("diskId", id))
+            }
         })
     }
 }
@@ -205,7 +218,9 @@ impl Addition<'_> {
 }
 
 fn change_device(xml: &mut Xml, operation: &str, kind: &'static str, fill: impl FnOnce(&mut Xml)) {
-    xml.group("deviceChange", |xml| _ = xml.text("operation", operation).typed("device", kind, fill));
+    xml.group("deviceChange", |xml| {
+        _ = xml.text("operation", operation).typed("device", kind, fill)
+    });
 }
 
 /// A new device has a negative key until the server gives it one.

@@ -1,10 +1,6 @@
 //! Finding VMs in one vCenter, and reading them.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use diskmoor_core::Result;
 use diskmoor_engine::Purpose;
@@ -45,7 +41,9 @@ impl Vcenter {
         let count = async {
             let query = Query::all(Container::Vms).read("VirtualMachine", &properties);
             let mut census = Census::default();
-            for (reference, label, uuid, instance_uuid) in self.client.retrieve(&query, read).await? {
+            for (reference, label, uuid, instance_uuid) in
+                self.client.retrieve(&query, read).await?
+            {
                 let Some(uuid) = uuid else {
                     census.nameless.push((reference, label));
                     continue;

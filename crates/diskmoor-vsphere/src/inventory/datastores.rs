@@ -98,9 +98,12 @@ impl Vcenter {
             let message = format!("the user sees no datacenter in {host}; it needs System.Read");
             return Err(Error::new(ErrorKind::Denied, message));
         }
-        let is_seen = |wanted: &String| seen.iter().any(|(r, name)| names_datacenter(wanted, r, name));
+        let is_seen =
+            |wanted: &String| seen.iter().any(|(r, name)| names_datacenter(wanted, r, name));
         match self.datacenters.iter().find(|wanted| !is_seen(wanted)) {
-            Some(wanted) => Err(invalid(format!("the user sees no datacenter {wanted:?} in {host}"))),
+            Some(wanted) => {
+                Err(invalid(format!("the user sees no datacenter {wanted:?} in {host}")))
+            }
             None => Ok(()),
         }
     }
@@ -121,7 +124,11 @@ impl Vcenter {
     }
 
     /// The UUID of a VMDK, as the server writes it.
-    pub(super) async fn query_disk(&self, datastore: &Datastore, path: &DiskPath) -> Result<String> {
+    pub(super) async fn query_disk(
+        &self,
+        datastore: &Datastore,
+        path: &DiskPath,
+    ) -> Result<String> {
         let request = |login: &Login| {
             Ok(Request::new("QueryVirtualDiskUuid", &login.content.virtual_disks, |xml| {
                 xml.text("name", path).reference("datacenter", &datastore.datacenter);
@@ -131,7 +138,11 @@ impl Vcenter {
     }
 
     /// `path` as a VM's devices would spell it.
-    pub(super) async fn true_path(&self, datastore: &Datastore, path: DiskPath) -> Result<DiskPath> {
+    pub(super) async fn true_path(
+        &self,
+        datastore: &Datastore,
+        path: DiskPath,
+    ) -> Result<DiskPath> {
         let Some((folder, rest)) = path.split_folder().filter(|_| datastore.has_namespaces) else {
             return Ok(path);
         };
@@ -168,7 +179,10 @@ impl Vcenter {
             let manager = manager.ok_or_else(|| unreadable("it has no namespace manager"))?;
             Ok(Request::new("ConvertNamespacePathToUuidPath", manager, |xml| {
                 xml.reference("datacenter", &datastore.datacenter);
-                xml.text("namespaceUrl", format!("{}/{folder}", datastore.url.trim_end_matches('/')));
+                xml.text(
+                    "namespaceUrl",
+                    format!("{}/{folder}", datastore.url.trim_end_matches('/')),
+                );
             }))
         };
         let url = self.client.read(request, returned_text).await?;
@@ -182,7 +196,8 @@ impl Vcenter {
         let probe = DiskPath { datastore: datastore.name.clone(), file };
         match self.query_disk(datastore, &probe).await {
             Err(error) if is_fault(&error, FILE_NOT_FOUND) => {
-                let file = faulted_file(&error).ok_or_else(|| unreadable("a fault names no file"))?;
+                let file =
+                    faulted_file(&error).ok_or_else(|| unreadable("a fault names no file"))?;
                 let real = file.rsplit('/').nth(1).and_then(|part| part.rsplit(']').next());
                 Ok(real.and_then(|name| Uuid::parse_hyphenated(name.trim())))
             }

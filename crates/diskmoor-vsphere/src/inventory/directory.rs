@@ -138,7 +138,8 @@ impl Directory {
         for (index, vms) in &by_vcenter {
             batches.extend(vms.chunks(HEAVY_PAGE).map(|vms| self.read_batch(*index, vms, purpose)));
         }
-        let mut instances = stream::iter(batches).buffer_unordered(BATCHES_AT_ONCE).try_concat().await?;
+        let mut instances =
+            stream::iter(batches).buffer_unordered(BATCHES_AT_ONCE).try_concat().await?;
         let off = instances.iter().filter(|instance| instance.is_off()).count();
         if purpose != Purpose::Change && off > 0 {
             // A few are read again singly. For many, one list shows which have copies.
@@ -224,7 +225,12 @@ impl Directory {
     }
 
     /// Notes where a VM is and what its disks are called. Returns what they are called no longer.
-    fn remember(&self, uuid: Uuid, place: &Place, devices: Option<&Devices>) -> Vec<(DiskId, Uuid)> {
+    fn remember(
+        &self,
+        uuid: Uuid,
+        place: &Place,
+        devices: Option<&Devices>,
+    ) -> Vec<(DiskId, Uuid)> {
         let mut memory = lock(&self.memory);
         let new = || Known { place: place.clone(), paths: Vec::new() };
         let known = memory.known.entry(uuid).or_insert_with(new);
@@ -310,7 +316,10 @@ impl Directory {
         let answers = join_all(self.vcenters.iter().map(|vcenter| vcenter.search(uuid))).await;
         let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned());
         let each = answers.into_iter().map(Result::unwrap_or_default).enumerate();
-        (each.flat_map(|(index, vms)| vms.into_iter().map(move |vm| (index, vm))).collect(), failure)
+        (
+            each.flat_map(|(index, vms)| vms.into_iter().map(move |vm| (index, vm))).collect(),
+            failure,
+        )
     }
 
     async fn censuses(&self, age: Duration) -> (Vec<Option<Arc<Census>>>, Option<Error>) {

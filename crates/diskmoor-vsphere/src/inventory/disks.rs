@@ -9,15 +9,12 @@ use diskmoor_core::{DiskId, Error, Presence, Result};
 use diskmoor_io::{http::Origin, text::excerpt};
 use futures::{StreamExt, future::try_join_all, stream};
 
-use super::{
-    Directory, Vcenter,
-    datastores::Datastore,
-    directory::some_of,
-    holders::Survey,
-};
+use super::{Directory, Vcenter, datastores::Datastore, directory::some_of, holders::Survey};
 use crate::{
     auth::Login,
-    error::{FILE_LOCKED, FILE_NOT_FOUND, Fault, NOT_FOUND, invalid, is_fault, unavailable, unreadable},
+    error::{
+        FILE_LOCKED, FILE_NOT_FOUND, Fault, NOT_FOUND, invalid, is_fault, unavailable, unreadable,
+    },
     id::{DiskName, DiskPath, Uuid},
     lock,
     soap::{Element, Ref, Request},
@@ -173,7 +170,8 @@ impl Directory {
                 Err(error) if is_fault(&error, FILE_LOCKED) => None,
                 Err(error) => return Err(error),
             };
-            if found.replace(File { store, path: path.clone(), uuid, first_class: None }).is_some() {
+            if found.replace(File { store, path: path.clone(), uuid, first_class: None }).is_some()
+            {
                 return Err(ambiguous(&path));
             }
         }
@@ -217,7 +215,9 @@ impl Directory {
                 if survey.name != datastore.name {
                     self.vcenters[index].fresh_datastores().await?;
                     let name = excerpt(&datastore.name);
-                    return Err(unavailable(format!("the datastore {name} was renamed or removed")));
+                    return Err(unavailable(format!(
+                        "the datastore {name} was renamed or removed"
+                    )));
                 }
                 surveys.push(((index, datastore), survey));
             }
@@ -228,7 +228,12 @@ impl Directory {
         Ok(surveys)
     }
 
-    async fn disk(&self, id: &DiskId, file: File, surveys: &[(Store, Arc<Survey>)]) -> Result<Disk> {
+    async fn disk(
+        &self,
+        id: &DiskId,
+        file: File,
+        surveys: &[(Store, Arc<Survey>)],
+    ) -> Result<Disk> {
         let (mut mounts, mut holders) = (Vec::new(), Vec::new());
         let (mut unread, mut denial) = (Vec::new(), None);
         for ((index, datastore), survey) in surveys {
@@ -268,7 +273,9 @@ impl Directory {
         if holders.is_empty() && !unread.is_empty() {
             let error = denial.unwrap_or_else(|| unavailable("vCenter shows no disks for it"));
             let vms = some_of(&unread);
-            return Err(error.with_context(format_args!("cannot tell whether {vms} holds the disk")));
+            return Err(
+                error.with_context(format_args!("cannot tell whether {vms} holds the disk"))
+            );
         }
         let File { path, uuid, first_class, .. } = file;
         Ok(Disk { id: id.clone(), path, uuid, first_class, mounts, holders })
@@ -277,7 +284,11 @@ impl Directory {
 
 impl Vcenter {
     /// The disk's file, and whether it outlives a VM.
-    async fn retrieve_first_class(&self, datastore: &Datastore, id: Uuid) -> Result<(DiskPath, bool)> {
+    async fn retrieve_first_class(
+        &self,
+        datastore: &Datastore,
+        id: Uuid,
+    ) -> Result<(DiskPath, bool)> {
         let request = |login: &Login| {
             Ok(Request::new("RetrieveVStorageObject", login.content.first_class_disks()?, |xml| {
                 xml.id("id", id).reference("datastore", &datastore.reference);
@@ -304,7 +315,9 @@ impl Vcenter {
         let request = |login: &Login| {
             let manager = login.content.first_class_disks()?;
             Ok(Request::new("RetrieveVStorageObjectAssociations", manager, |xml| {
-                xml.group("ids", |xml| _ = xml.id("id", id).reference("datastore", &datastore.reference));
+                xml.group("ids", |xml| {
+                    _ = xml.id("id", id).reference("datastore", &datastore.reference)
+                });
             }))
         };
         let read = |answer: Element<'_>| {

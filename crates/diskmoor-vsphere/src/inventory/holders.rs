@@ -8,8 +8,8 @@ use super::Vcenter;
 use crate::{
     error::{NO_PERMISSION, unavailable},
     id::{DiskPath, Uuid},
-    soap::{Object, Query, Ref},
     lock,
+    soap::{Object, Query, Ref},
     wire::Vm,
 };
 
@@ -84,7 +84,11 @@ impl Vcenter {
         Ok(survey)
     }
 
-    async fn read_the_unread(&self, survey: &mut Survey, properties: &[&'static str]) -> Result<()> {
+    async fn read_the_unread(
+        &self,
+        survey: &mut Survey,
+        properties: &[&'static str],
+    ) -> Result<()> {
         let unread = survey.tenants.extract_if(|_, vm| vm.disks.is_none() && vm.denial.is_none());
         let unread: Vec<_> = unread.map(|(reference, _)| reference).collect();
         if unread.is_empty() {
@@ -137,5 +141,6 @@ fn disk_files(object: &Object<'_>) -> Option<HashMap<DiskId, bool>> {
     let files = object.get("layoutEx.file")?.elements();
     let descriptors = files.filter(|file| file.text_of("type") == Some("diskDescriptor"));
     let paths = descriptors.filter_map(|file| DiskPath::parse(file.text_of("name")?));
-    Some(paths.map(|path| (path.id(), false)).collect::<HashMap<_, _>>()).filter(|it| !it.is_empty())
+    Some(paths.map(|path| (path.id(), false)).collect::<HashMap<_, _>>())
+        .filter(|it| !it.is_empty())
 }

@@ -157,7 +157,8 @@ mod tests {
 
     #[test]
     fn the_subtype_is_found_by_namespace_and_is_not_the_class() {
-        let text = format!(r#"<a xmlns:x="{XSI}" x:type="ManagedObjectReference" type="Task">t</a>"#);
+        let text =
+            format!(r#"<a xmlns:x="{XSI}" x:type="ManagedObjectReference" type="Task">t</a>"#);
         let read = |a: Element<'_>| Ok((a.subtype().map(str::to_owned), a.reference()?));
         let (subtype, reference) = with_document(text.as_bytes(), read).unwrap();
         assert_eq!(subtype.as_deref(), Some("ManagedObjectReference"));

@@ -39,7 +39,11 @@ impl Xml {
         self.element(name, None, |xml| xml.escaped(&value.to_string()))
     }
 
-    pub(crate) fn optional(&mut self, name: &'static str, value: Option<impl Display>) -> &mut Self {
+    pub(crate) fn optional(
+        &mut self,
+        name: &'static str,
+        value: Option<impl Display>,
+    ) -> &mut Self {
         match value {
             Some(value) => self.text(name, value),
             None => self,

@@ -56,7 +56,9 @@ impl Vm {
         // A VM that is out of reach is expected to lack its configuration.
         let out_of_reach = connection.is_some_and(|state| state != "connected");
         match &object.fault {
-            Some(fault) if fault.kind == NO_PERMISSION || !out_of_reach => return Err(fault.error()),
+            Some(fault) if fault.kind == NO_PERMISSION || !out_of_reach => {
+                return Err(fault.error());
+            }
             _ => {}
         }
         let boot_order = object.get("config.bootOptions").into_iter();
