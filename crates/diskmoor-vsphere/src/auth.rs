@@ -53,7 +53,7 @@ pub(crate) struct Login {
     pub(crate) content: Content,
     pub(crate) credentials: Credentials,
     /// A view for each kind of [`Container`](crate::soap::Container).
-    pub(crate) views: [OnceCell<Ref>; 2],
+    pub(crate) views: [tokio::sync::Mutex<Option<Ref>>; 2],
     pub(crate) task_filter: OnceCell<()>,
 }
 

@@ -8,7 +8,7 @@ pub mod gce;
 
 pub mod openstack;
 
-// pub mod vsphere;
+pub mod vsphere;
 
 use crate::Cloud;
 use crate::front::Front;
@@ -24,6 +24,6 @@ pub(crate) fn front_for(cloud: Cloud) -> Option<Box<dyn Front>> {
 
         Cloud::OpenStack => Some(Box::<openstack::OpenStackFront>::default()),
 
-        Cloud::Vsphere => None,
+        Cloud::Vsphere => Some(Box::<vsphere::VsphereFront>::default()),
     }
 }

@@ -76,6 +76,13 @@ impl Client {
                 Err(error) if is_fault(&error, "InvalidArgument") => {
                     self.read_pages(&login, query, parse).await
                 }
+                // The view has died, most likely with the session, as making another will show.
+                Err(error) if is_fault(&error, OBJECT_NOT_FOUND) => {
+                    if let Some(container) = query.container {
+                        *login.views[container as usize].lock().await = None;
+                    }
+                    self.read_pages(&login, query, parse).await
+                }
                 result => result,
             }
         })
@@ -104,7 +111,7 @@ impl Client {
         let collector = &login.content.properties;
         let size = if query.reads("config.hardware.device") { HEAVY_PAGE } else { PAGE };
         let mut request = Request::new("RetrievePropertiesEx", collector, |xml| {
-            xml.group("specSet", |xml| query.write(xml, view));
+            xml.group("specSet", |xml| query.write(xml, view.as_ref()));
             xml.group("options", |xml| _ = xml.text("maxObjects", size));
         });
         let (mut all, mut pages) = (Vec::new(), Pages::default());
@@ -121,16 +128,17 @@ impl Client {
     }
 
     /// A view stays up to date by itself, so one of each kind serves a whole session.
-    async fn view<'a>(&self, login: &'a Login, query: &Query) -> Result<Option<&'a Ref>> {
+    async fn view(&self, login: &Login, query: &Query) -> Result<Option<Ref>> {
         let Some(container) = query.container else { return Ok(None) };
-        let create = || async {
+        let mut view = login.views[container as usize].lock().await;
+        if view.is_none() {
             let request = Request::new("CreateContainerView", &login.content.views, |xml| {
                 xml.reference("container", &login.content.root);
                 xml.text("type", container.kind()).text("recursive", true);
             });
-            self.transport().read(login, &request, &returned_reference).await
-        };
-        login.views[container as usize].get_or_try_init(create).await.map(Some)
+            *view = Some(self.transport().read(login, &request, &returned_reference).await?);
+        }
+        Ok(view.clone())
     }
 }
 

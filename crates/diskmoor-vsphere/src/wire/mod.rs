@@ -5,7 +5,7 @@ mod service;
 mod task;
 mod vm;
 
-pub(crate) use devices::{Bus, Controller, Devices, VirtualDisk};
+pub(crate) use devices::{Bus, Devices, VirtualDisk};
 pub(crate) use service::{ApiVersion, Content};
 pub(crate) use task::{Task, TaskState};
 pub(crate) use vm::Vm;

@@ -136,7 +136,10 @@ impl Content {
             xml.extend(["<propSet><name>", name, "</name>", value, "</propSet>"]);
         }
         for (path, fault) in &self.missing {
-            xml += &format!("<missingSet><path>{path}</path><fault>{}</fault></missingSet>", fault.localized());
+            xml += &format!(
+                "<missingSet><path>{path}</path><fault>{}</fault></missingSet>",
+                fault.localized()
+            );
         }
         xml + "</objects>"
     }
@@ -161,12 +164,16 @@ impl Collector {
 
     pub(super) fn destroy_filter(&mut self, filter: &Moref) -> Result<String, Fault> {
         self.reported.retain(|(id, _), _| *id != filter.id);
-        self.filters.remove(&filter.id).map(|_| String::new()).ok_or_else(|| Fault::no_object(filter))
+        self.filters
+            .remove(&filter.id)
+            .map(|_| String::new())
+            .ok_or_else(|| Fault::no_object(filter))
     }
 
     /// A token works once.
     pub(super) fn next_page(&mut self, world: &World, token: &str) -> Result<String, Fault> {
-        let (objects, size) = self.pages.remove(token).ok_or_else(|| Fault::invalid_argument("token"))?;
+        let (objects, size) =
+            self.pages.remove(token).ok_or_else(|| Fault::invalid_argument("token"))?;
         Ok(self.page(objects, world.page_size(size)))
     }
 
@@ -200,23 +207,34 @@ impl Collector {
             *xml += &format!("<objectSet><kind>{kind}</kind>{}", key.1.xml("obj"));
             for (name, value) in new.into_iter().flatten() {
                 if old.and_then(|old| old.get(name)) != Some(value) {
-                    *xml += &format!("<changeSet><name>{name}</name><op>assign</op>{value}</changeSet>");
+                    *xml += &format!(
+                        "<changeSet><name>{name}</name><op>assign</op>{value}</changeSet>"
+                    );
                 }
             }
             *xml += "</objectSet>";
         }
         let set = |(id, updates): (&String, String)| {
-            format!("<filterSet>{}{updates}</filterSet>", Moref::new("PropertyFilter", id).xml("filter"))
+            format!(
+                "<filterSet>{}{updates}</filterSet>",
+                Moref::new("PropertyFilter", id).xml("filter")
+            )
         };
         let sets: String = by_filter.into_iter().map(set).collect();
         self.version += u64::from(!sets.is_empty());
-        (!sets.is_empty()).then(|| format!("<returnval><version>{}</version>{sets}</returnval>", self.version))
+        (!sets.is_empty())
+            .then(|| format!("<returnval><version>{}</version>{sets}</returnval>", self.version))
     }
 }
 
 impl VsphereFront {
     /// Without a session this succeeds too, and reports each property as missing.
-    pub(super) fn retrieve(&mut self, world: &World, caller: &Caller, call: Arg<'_>) -> Result<String, Fault> {
+    pub(super) fn retrieve(
+        &mut self,
+        world: &World,
+        caller: &Caller,
+        call: Arg<'_>,
+    ) -> Result<String, Fault> {
         let reader = Reader { front: self, world, caller };
         let mut objects = VecDeque::new();
         for spec in call.all("specSet") {
@@ -230,7 +248,12 @@ impl VsphereFront {
         })
     }
 
-    pub(super) fn wait_for_updates(&mut self, world: &World, caller: Caller, call: Arg<'_>) -> Result<Reply, Fault> {
+    pub(super) fn wait_for_updates(
+        &mut self,
+        world: &World,
+        caller: Caller,
+        call: Arg<'_>,
+    ) -> Result<Reply, Fault> {
         let collector = self.collector(world, &caller)?;
         match call.text("version") {
             "" => collector.reported.clear(),
@@ -240,31 +263,45 @@ impl VsphereFront {
         collector.waits += 1;
         let turn = collector.waits;
         let seconds = call.get("options").and_then(|options| options.number("maxWaitSeconds"));
-        let limit = Duration::from_secs(seconds.unwrap_or(LONGEST_WAIT).clamp(0, LONGEST_WAIT) as u64);
+        let limit =
+            Duration::from_secs(seconds.unwrap_or(LONGEST_WAIT).clamp(0, LONGEST_WAIT) as u64);
         self.go_on_waiting(world, caller, turn, Instant::now() + limit)
     }
 
-    fn go_on_waiting(&mut self, world: &World, caller: Caller, turn: u64, end: Instant) -> Result<Reply, Fault> {
+    fn go_on_waiting(
+        &mut self,
+        world: &World,
+        caller: Caller,
+        turn: u64,
+        end: Instant,
+    ) -> Result<Reply, Fault> {
         if self.collector(world, &caller)?.waits != turn {
             return Err(Fault::new("RequestCanceled", "The task was canceled by a user."));
         }
         let reader = Reader { front: self, world, caller: &caller };
         let mut now = BTreeMap::new();
-        for (id, spec) in self.sessions.get(&caller.cookie).iter().flat_map(|s| &s.collector.filters) {
+        for (id, spec) in
+            self.sessions.get(&caller.cookie).iter().flat_map(|s| &s.collector.filters)
+        {
             let contents = spec.collect(&reader)?.into_iter();
             now.extend(contents.map(|content| ((id.clone(), content.object), content.properties)));
         }
         let left = end.saturating_duration_since(Instant::now());
         Ok(match self.collector(world, &caller)?.update(now) {
-            None if !left.is_zero() => Reply::wait(Until::AnyProgress, left, move |front: &mut Self, world, _| {
-                front.go_on_waiting(world, caller, turn, end).unwrap_or_else(|f| f.response().into())
-            }),
+            None if !left.is_zero() => {
+                Reply::wait(Until::AnyProgress, left, move |front: &mut Self, world, _| {
+                    front
+                        .go_on_waiting(world, caller, turn, end)
+                        .unwrap_or_else(|f| f.response().into())
+                })
+            }
             updates => answer("WaitForUpdatesEx", &updates.unwrap_or_default()).into(),
         })
     }
 
     fn collector(&mut self, world: &World, caller: &Caller) -> Result<&mut Collector, Fault> {
-        let session = self.sessions.get_mut(&caller.cookie).filter(|_| world.auth.accepts(&caller.cookie));
+        let session =
+            self.sessions.get_mut(&caller.cookie).filter(|_| world.auth.accepts(&caller.cookie));
         session.map(|session| &mut session.collector).ok_or_else(Fault::not_authenticated)
     }
 }

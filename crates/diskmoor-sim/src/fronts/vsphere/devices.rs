@@ -68,7 +68,10 @@ pub(super) fn hardware_version(vm: &Instance) -> u32 {
 }
 
 /// The configuration changes only when a task ends.
-pub(super) fn shown_disks<'a>(world: &'a World, vm: &'a Instance) -> impl Iterator<Item = (&'a Link, &'a Disk)> {
+pub(super) fn shown_disks<'a>(
+    world: &'a World,
+    vm: &'a Instance,
+) -> impl Iterator<Item = (&'a Link, &'a Disk)> {
     let shown = vm.links.iter().filter(|link| link.phase != Phase::Attaching);
     shown.filter_map(|link| Some((&**link, world.disk(&link.disk)?)))
 }
@@ -130,7 +133,11 @@ pub(super) fn list(world: &World, vm: &Instance) -> String {
     device("VirtualPCIController", 100, "<busNumber>0</busNumber><device>500</device>");
     device("VirtualSIOController", 400, "<busNumber>0</busNumber>");
     device("VirtualKeyboard", 600, &seat(300, 0));
-    device("VirtualMachineVideoCard", 500, &(seat(100, 0) + "<videoRamSizeInKB>4096</videoRamSizeInKB>"));
+    device(
+        "VirtualMachineVideoCard",
+        500,
+        &(seat(100, 0) + "<videoRamSizeInKB>4096</videoRamSizeInKB>"),
+    );
     for (bus, kind) in (0..BUSES).filter_map(|bus| Some((bus, controller(vm, bus)?))) {
         let rest = format!(
             "{}<busNumber>{bus}</busNumber><hotAddRemove>true</hotAddRemove>\
@@ -147,7 +154,10 @@ pub(super) fn list(world: &World, vm: &Instance) -> String {
     }
     for (link, disk) in shown_disks(world, vm) {
         let (key, controller, unit) = keys(&link.slot);
-        let id = disk.attrs.has(attr::FIRST_CLASS).then(|| format!("<vDiskId><id>{}</id></vDiskId>", disk.id));
+        let id = disk
+            .attrs
+            .has(attr::FIRST_CLASS)
+            .then(|| format!("<vDiskId><id>{}</id></vDiskId>", disk.id));
         let rest = format!(
             "{}{}<capacityInKB>1048576</capacityInKB><capacityInBytes>1073741824</capacityInBytes>\
              <shares><shares>1000</shares><level>normal</level></shares><storageIOAllocation>\

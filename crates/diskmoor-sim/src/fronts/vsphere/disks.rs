@@ -11,9 +11,15 @@ const FILE_MANAGEMENT: &str = "Datastore.FileManagement";
 
 impl VsphereFront {
     /// The VMDK at `path`, as a host in `datacenter` would find it.
-    pub(super) fn open_disk<'a>(&self, world: &'a World, datacenter: &str, path: &str) -> Result<&'a Disk, Fault> {
-        let datastore = Datastore::of(datacenter, path)
-            .ok_or_else(|| Fault::new("InvalidDatastore", format!("Invalid datastore path '{path}'.")))?;
+    pub(super) fn open_disk<'a>(
+        &self,
+        world: &'a World,
+        datacenter: &str,
+        path: &str,
+    ) -> Result<&'a Disk, Fault> {
+        let datastore = Datastore::of(datacenter, path).ok_or_else(|| {
+            Fault::new("InvalidDatastore", format!("Invalid datastore path '{path}'."))
+        })?;
         let path = inventory::true_path(path);
         self.disk_at(world, datacenter, &path).ok_or_else(|| match path.split_once("] ") {
             // Only on vSAN does the fault keep the datastore's name.
@@ -34,24 +40,33 @@ impl VsphereFront {
 }
 
 fn datacenter_of(call: Arg<'_>) -> Result<&'static str, Fault> {
-    inventory::datacenter_at(&call.moref("datacenter")).ok_or_else(|| Fault::invalid_argument("datacenter"))
+    inventory::datacenter_at(&call.moref("datacenter"))
+        .ok_or_else(|| Fault::invalid_argument("datacenter"))
 }
 
 pub(super) fn convert_path(call: Arg<'_>) -> Result<String, Fault> {
     let (datacenter, url) = (datacenter_of(call)?, call.text("namespaceUrl"));
-    let mut on_vsan = DATASTORES.iter().filter(|it| it.datacenter == datacenter && it.kind == "vsan");
-    match on_vsan.find(|it| url.strip_prefix(it.url).is_some_and(|f| f.trim_end_matches('/') == VSAN_FOLDER.0)) {
+    let mut on_vsan =
+        DATASTORES.iter().filter(|it| it.datacenter == datacenter && it.kind == "vsan");
+    match on_vsan.find(|it| {
+        url.strip_prefix(it.url).is_some_and(|f| f.trim_end_matches('/') == VSAN_FOLDER.0)
+    }) {
         Some(datastore) => Ok(format!("<returnval>{}{}</returnval>", datastore.url, VSAN_FOLDER.1)),
         None => Err(Fault::new("InvalidDatastorePath", format!("Invalid datastore path '{url}'."))),
     }
 }
 
 /// The first class disk with the ID in the child `id`, if it is on the call's datastore.
-pub(super) fn first_class_in<'a>(world: &'a World, call: Arg<'_>, id: &'static str) -> Result<&'a Disk, Fault> {
+pub(super) fn first_class_in<'a>(
+    world: &'a World,
+    call: Arg<'_>,
+    id: &'static str,
+) -> Result<&'a Disk, Fault> {
     let moref = call.moref("datastore");
     let datastore = Datastore::at(&moref).ok_or_else(|| Fault::no_object(&moref))?;
     let disk = world.disk(call.id(id)).filter(|disk| disk.attrs.has(attr::FIRST_CLASS));
-    disk.filter(|disk| Datastore::of(&disk.zone, file_of(disk)) == Some(datastore)).ok_or_else(Fault::not_found)
+    disk.filter(|disk| Datastore::of(&disk.zone, file_of(disk)) == Some(datastore))
+        .ok_or_else(Fault::not_found)
 }
 
 pub(super) fn first_class(world: &World, call: Arg<'_>) -> Result<String, Fault> {
@@ -75,8 +90,13 @@ pub(super) fn associations(world: &World, call: Arg<'_>) -> Result<String, Fault
     let holders = |disk: &Disk| {
         let links = disk.links.iter().filter(|link| link.phase != Phase::Attaching);
         let each = links.filter_map(|link| {
-            let (vm, key) = (inventory::vm_reference(world.instance(&link.instance)?), devices::keys(&link.slot).0);
-            Some(format!("<vmDiskAssociations><vmId>{vm}</vmId><diskKey>{key}</diskKey></vmDiskAssociations>"))
+            let (vm, key) = (
+                inventory::vm_reference(world.instance(&link.instance)?),
+                devices::keys(&link.slot).0,
+            );
+            Some(format!(
+                "<vmDiskAssociations><vmId>{vm}</vmId><diskKey>{key}</diskKey></vmDiskAssociations>"
+            ))
         });
         each.collect()
     };

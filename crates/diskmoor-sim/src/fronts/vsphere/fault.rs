@@ -47,7 +47,10 @@ impl Fault {
     }
 
     pub(super) fn invalid_login() -> Self {
-        Self::new("InvalidLogin", "Cannot complete login due to an incorrect user name or password.")
+        Self::new(
+            "InvalidLogin",
+            "Cannot complete login due to an incorrect user name or password.",
+        )
     }
 
     pub(super) fn no_permission(privilege: &str) -> Self {
@@ -70,13 +73,18 @@ impl Fault {
                 let mut fault = Self::new(code, text);
                 if !cause.is_empty() {
                     let cause = escape_xml(cause);
-                    fault.fields =
-                        format!("<faultMessage><key>msg.disk</key><message>{cause}</message></faultMessage>");
+                    fault.fields = format!(
+                        "<faultMessage><key>msg.disk</key><message>{cause}</message></faultMessage>"
+                    );
                 }
                 fault
             }
-            Failure::InstanceDeleted => Self::new("ManagedObjectNotFound", "The object was deleted."),
-            _ => Self::new("GenericVmConfigFault", "The virtual machine could not be reconfigured."),
+            Failure::InstanceDeleted => {
+                Self::new("ManagedObjectNotFound", "The object was deleted.")
+            }
+            _ => {
+                Self::new("GenericVmConfigFault", "The virtual machine could not be reconfigured.")
+            }
         }
     }
 
@@ -92,7 +100,9 @@ impl Fault {
     pub(super) fn localized(&self) -> String {
         let Self { kind, text, fields } = self;
         let text = escape_xml(text);
-        format!("<fault xsi:type=\"{kind}\">{fields}</fault><localizedMessage>{text}</localizedMessage>")
+        format!(
+            "<fault xsi:type=\"{kind}\">{fields}</fault><localizedMessage>{text}</localizedMessage>"
+        )
     }
 
     pub(super) fn response(&self) -> Response {

@@ -189,7 +189,12 @@ pub(super) fn hash_of(value: impl Hash) -> u64 {
 }
 
 impl VsphereFront {
-    pub(super) fn disk_at<'a>(&self, world: &'a World, datacenter: &str, path: &str) -> Option<&'a Disk> {
+    pub(super) fn disk_at<'a>(
+        &self,
+        world: &'a World,
+        datacenter: &str,
+        path: &str,
+    ) -> Option<&'a Disk> {
         let other_id = self.files.get(&(datacenter.to_owned(), path.to_owned()));
         let disk = world.disk(other_id.map_or(path, String::as_str))?;
         (disk.zone == datacenter && file_of(disk) == path).then_some(disk)

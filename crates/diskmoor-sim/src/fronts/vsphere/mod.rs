@@ -71,7 +71,11 @@ impl Front for VsphereFront {
         world.insert_disk(Disk::new(&path, &vm.zone, &DiskSpec::default()));
         world.insert_instance(vm);
         let slot = if spec.attrs.has(attr::BOOTS_FROM_SATA) { devices::SATA_SLOT } else { "0:0" };
-        world.put_link(Link { boot: true, delete_with_instance: true, ..Link::new(&id, path, slot) });
+        world.put_link(Link {
+            boot: true,
+            delete_with_instance: true,
+            ..Link::new(&id, path, slot)
+        });
         id
     }
 

@@ -27,7 +27,9 @@ impl Value {
     /// The `val` element. An unset property is left out.
     pub(super) fn xml(self) -> Option<String> {
         const REFERENCE: &str = "xsi:type=\"ManagedObjectReference\"";
-        let typed = |name: &str, object: &Moref| object.xml(name).replacen('>', &format!(" {REFERENCE}>"), 1);
+        let typed = |name: &str, object: &Moref| {
+            object.xml(name).replacen('>', &format!(" {REFERENCE}>"), 1)
+        };
         match self {
             Self::Unset => None,
             Self::Typed(kind, content) => Some(format!("<val xsi:type=\"{kind}\">{content}</val>")),
@@ -66,7 +68,8 @@ impl Reader<'_> {
         if !self.front.sessions.contains_key(&self.caller.cookie) {
             Some(Fault::not_authenticated())
         } else if (is_entity && self.sees_nothing())
-            || inventory::vm_at(self.world, &object.id).is_some_and(|vm| vm.attrs.has(attr::UNREADABLE))
+            || inventory::vm_at(self.world, &object.id)
+                .is_some_and(|vm| vm.attrs.has(attr::UNREADABLE))
         {
             Some(Fault::no_permission("System.Read"))
         } else {
@@ -76,11 +79,19 @@ impl Reader<'_> {
 
     pub(super) fn get(&self, object: &Moref, path: &str) -> Result<Value, Fault> {
         let value = match (object.kind.as_str(), path) {
-            ("VirtualMachine", _) => inventory::vm_at(self.world, &object.id).and_then(|vm| self.of_vm(vm, path)),
+            ("VirtualMachine", _) => {
+                inventory::vm_at(self.world, &object.id).and_then(|vm| self.of_vm(vm, path))
+            }
             ("Datastore", _) => Datastore::at(object).and_then(|it| self.of_datastore(it, path)),
-            ("Datacenter", _) => inventory::datacenter_at(object).and_then(|it| self.of_datacenter(it, path)),
-            ("Task", _) => tasks::Task::at(self.world, &object.id).and_then(|task| task.property(path)),
-            ("TaskManager", "recentTask") => Some(Value::Objects(self.front.recent_tasks(self.world))),
+            ("Datacenter", _) => {
+                inventory::datacenter_at(object).and_then(|it| self.of_datacenter(it, path))
+            }
+            ("Task", _) => {
+                tasks::Task::at(self.world, &object.id).and_then(|task| task.property(path))
+            }
+            ("TaskManager", "recentTask") => {
+                Some(Value::Objects(self.front.recent_tasks(self.world)))
+            }
             ("ContainerView", "view") => self.view(&object.id).map(|kinds| self.listed(kinds)),
             _ => None,
         };
@@ -109,7 +120,9 @@ impl Reader<'_> {
     }
 
     fn datastores(&self) -> impl Iterator<Item = &'static Datastore> {
-        DATASTORES.iter().filter(|each| self.world.attrs.get(attr::HIDDEN_DATASTORE) != Some(each.name))
+        DATASTORES
+            .iter()
+            .filter(|each| self.world.attrs.get(attr::HIDDEN_DATASTORE) != Some(each.name))
     }
 
     fn of_datacenter(&self, name: &str, path: &str) -> Option<Value> {
@@ -146,9 +159,12 @@ impl Reader<'_> {
     fn uses(&self, vm: &Instance, datastore: &Datastore) -> bool {
         let has_disk_there = || {
             let mut disks = devices::shown_disks(self.world, vm);
-            disks.any(|(_, disk)| Datastore::of(&vm.zone, inventory::file_of(disk)) == Some(datastore))
+            disks.any(|(_, disk)| {
+                Datastore::of(&vm.zone, inventory::file_of(disk)) == Some(datastore)
+            })
         };
-        vm.zone == datastore.datacenter && (inventory::usual_datastore(&vm.zone) == datastore || has_disk_there())
+        vm.zone == datastore.datacenter
+            && (inventory::usual_datastore(&vm.zone) == datastore || has_disk_there())
     }
 
     fn of_vm(&self, vm: &Instance, path: &str) -> Option<Value> {
@@ -157,15 +173,19 @@ impl Reader<'_> {
             "runtime.connectionState" => {
                 Value::Typed("VirtualMachineConnectionState", escape_xml(inventory::connection(vm)))
             }
-            "runtime.powerState" => Value::Typed("VirtualMachinePowerState", inventory::power_state(vm).into()),
-            "runtime.paused" => Value::flag(vm.power == Power::Suspended && vm.attrs.has(attr::PAUSED)),
+            "runtime.powerState" => {
+                Value::Typed("VirtualMachinePowerState", inventory::power_state(vm).into())
+            }
+            "runtime.paused" => {
+                Value::flag(vm.power == Power::Suspended && vm.attrs.has(attr::PAUSED))
+            }
             "runtime.vmFailoverInProgress" if self.caller.version >= "7.0.2.0" => {
                 Value::flag(vm.attrs.has(attr::FAILING_OVER))
             }
             "runtime.host" => Value::Object(Moref::host(&vm.zone)),
-            "datastore" => {
-                Value::Objects(self.datastores().filter(|it| self.uses(vm, it)).map(Datastore::moref).collect())
-            }
+            "datastore" => Value::Objects(
+                self.datastores().filter(|it| self.uses(vm, it)).map(Datastore::moref).collect(),
+            ),
             "recentTask" => Value::Objects(self.front.recent_tasks_on(self.world, vm)),
             _ => {
                 let value = self.of_config(vm, path)?;
@@ -181,7 +201,8 @@ impl Reader<'_> {
             "config.changeVersion" => Value::text(&devices::change_version(self.world, vm)),
             "config.version" => Value::text(&format!("vmx-{}", devices::hardware_version(vm))),
             "config.files.vmPathName" => {
-                let (datastore, name) = (inventory::usual_datastore(&vm.zone).name, inventory::vm_name(vm));
+                let (datastore, name) =
+                    (inventory::usual_datastore(&vm.zone).name, inventory::vm_name(vm));
                 Value::text(&format!("[{datastore}] {name}/{name}.vmx"))
             }
             "config.flags" => Value::Typed(
@@ -199,11 +220,14 @@ impl Reader<'_> {
                 let options = format!("<bootDelay>0</bootDelay>{}", order.unwrap_or_default());
                 Value::Typed("VirtualMachineBootOptions", options)
             }
-            "config.hardware.device" => Value::Typed("ArrayOfVirtualDevice", devices::list(self.world, vm)),
-            "layoutEx.file" if vm.attrs.has(attr::NO_LAYOUT) => Value::Unset,
-            "layoutEx.file" => {
-                Value::Typed("ArrayOfVirtualMachineFileLayoutExFileInfo", devices::files(self.world, vm))
+            "config.hardware.device" => {
+                Value::Typed("ArrayOfVirtualDevice", devices::list(self.world, vm))
             }
+            "layoutEx.file" if vm.attrs.has(attr::NO_LAYOUT) => Value::Unset,
+            "layoutEx.file" => Value::Typed(
+                "ArrayOfVirtualMachineFileLayoutExFileInfo",
+                devices::files(self.world, vm),
+            ),
             _ => return None,
         })
     }

@@ -44,19 +44,23 @@ impl VsphereFront {
         let spec = call.get("spec");
         let (description, plan) = match spec {
             Some(spec) => ("VirtualMachine.reconfigure", self.reconfiguration(world, vm, spec)),
-            None if call.name() == "AttachDisk_Task" => ("VirtualMachine.attachDisk", attach(world, vm, call)),
+            None if call.name() == "AttachDisk_Task" => {
+                ("VirtualMachine.attachDisk", attach(world, vm, call))
+            }
             None => ("VirtualMachine.detachDisk", detach(world, vm, call)),
         };
-        let mut operation = NewOperation::new(&vm.id, plan.as_ref().map_or(Vec::new(), |p| p.changes.clone()))
-            .queued()
-            .attr(tasks::DESCRIPTION, description);
+        let mut operation =
+            NewOperation::new(&vm.id, plan.as_ref().map_or(Vec::new(), |p| p.changes.clone()))
+                .queued()
+                .attr(tasks::DESCRIPTION, description);
         if let Some(version) = spec.and_then(|spec| spec.get("changeVersion")) {
             operation = operation.attr(VERSION, version.value());
         }
         operation = match plan {
             Ok(Plan { new_buses, destroyed, .. }) => {
                 destroyed.iter().for_each(|disk| world.delete_disk(disk));
-                operation.attr(NEW_BUSES, new_buses.values().map(i64::to_string).collect::<String>())
+                operation
+                    .attr(NEW_BUSES, new_buses.values().map(i64::to_string).collect::<String>())
             }
             Err(fault) => {
                 let (kind, text) = fault.kind_and_text();
@@ -95,15 +99,25 @@ impl VsphereFront {
             };
             match change.text("fileOperation") {
                 "" => {}
-                "create" => return Err(Fault::new("FileAlreadyExists", "The file already exists.")),
+                "create" => {
+                    return Err(Fault::new("FileAlreadyExists", "The file already exists."));
+                }
                 _ => plan.destroyed.push(disk),
             }
         }
         Ok(plan)
     }
 
-    fn addition(&self, world: &World, vm: &Instance, device: Arg<'_>, plan: &Plan, index: usize) -> Result<Link, Fault> {
-        let backing = device.get("backing").filter(|backing| MODES.contains(&backing.text("diskMode")));
+    fn addition(
+        &self,
+        world: &World,
+        vm: &Instance,
+        device: Arg<'_>,
+        plan: &Plan,
+        index: usize,
+    ) -> Result<Link, Fault> {
+        let backing =
+            device.get("backing").filter(|backing| MODES.contains(&backing.text("diskMode")));
         let (Some(backing), Some(controller), Some(unit)) =
             (backing, device.number("controllerKey"), device.number("unitNumber"))
         else {
@@ -111,7 +125,12 @@ impl VsphereFront {
         };
         let disk = self.open_disk(world, &vm.zone, backing.text("fileName"))?;
         let bus = plan.new_buses.get(&controller).copied();
-        let mut link = new_link(vm, disk, bus.unwrap_or(controller.saturating_sub(FIRST_CONTROLLER_KEY)), unit);
+        let mut link = new_link(
+            vm,
+            disk,
+            bus.unwrap_or(controller.saturating_sub(FIRST_CONTROLLER_KEY)),
+            unit,
+        );
         link.attrs.set(attr::MODE, backing.text("diskMode"));
         if backing.text("sharing") == "sharingMultiWriter" {
             link.attrs.set(attr::MULTI_WRITER, "");
@@ -127,11 +146,13 @@ fn check_privileges(world: &World, call: Arg<'_>) -> Result<(), Fault> {
         _ => Vec::new(),
     };
     for change in call.all("spec").flat_map(|spec| spec.all("deviceChange")) {
-        needed.push(match (change.get("device").and_then(Arg::subtype), change.text("operation")) {
-            (Some("VirtualDisk"), "add") => "AddExistingDisk",
-            (Some("VirtualDisk"), _) => "RemoveDisk",
-            _ => "AddRemoveDevice",
-        });
+        needed.push(
+            match (change.get("device").and_then(Arg::subtype), change.text("operation")) {
+                (Some("VirtualDisk"), "add") => "AddExistingDisk",
+                (Some("VirtualDisk"), _) => "RemoveDisk",
+                _ => "AddRemoveDevice",
+            },
+        );
     }
     needed.iter().try_for_each(|name| require(world, &format!("VirtualMachine.Config.{name}")))
 }
@@ -144,13 +165,17 @@ fn new_link(vm: &Instance, disk: &Disk, bus: i64, unit: i64) -> Link {
 fn attach(world: &World, vm: &Instance, call: Arg<'_>) -> Result<Plan, Fault> {
     let disk = disks::first_class_in(world, call, "diskId")?;
     if disk.zone != vm.zone {
-        return Err(Fault::new("InvalidDatastore", "The datastore is not accessible from the host."));
+        return Err(Fault::new(
+            "InvalidDatastore",
+            "The datastore is not accessible from the host.",
+        ));
     }
     if devices::hardware_version(vm) < 13 {
         return Err(Fault::new("DeviceUnsupportedForVmVersion", "The virtual machine is too old."));
     }
     // The SATA controller always has room, so there is never just one candidate.
-    let controller = call.number("controllerKey").ok_or_else(|| Fault::invalid_argument("controllerKey"))?;
+    let controller =
+        call.number("controllerKey").ok_or_else(|| Fault::invalid_argument("controllerKey"))?;
     let bus = controller.saturating_sub(FIRST_CONTROLLER_KEY);
     let unit = call.number("unitNumber").or_else(|| devices::free_unit(vm, bus));
     let unit = unit.ok_or_else(|| Fault::new("MissingController", "The controller is full."))?;
@@ -160,7 +185,10 @@ fn attach(world: &World, vm: &Instance, call: Arg<'_>) -> Result<Plan, Fault> {
 fn detach(world: &World, vm: &Instance, call: Arg<'_>) -> Result<Plan, Fault> {
     let mut disks = devices::shown_disks(world, vm).map(|(_, disk)| disk);
     let disk = disks.find(|disk| disk.id == call.id("diskId") && disk.attrs.has(attr::FIRST_CLASS));
-    Ok(Plan { changes: vec![Change::detach(&disk.ok_or_else(Fault::not_found)?.id)], ..Plan::default() })
+    Ok(Plan {
+        changes: vec![Change::detach(&disk.ok_or_else(Fault::not_found)?.id)],
+        ..Plan::default()
+    })
 }
 
 fn invalid_device(index: usize) -> Fault {
@@ -180,15 +208,24 @@ pub(super) fn check(world: &World, id: OperationId) -> Result<(), Failure> {
     match inventory::connection(vm) {
         "connected" => {}
         "disconnected" => {
-            return refuse("HostNotConnected", "Unable to communicate with the remote host, since it is disconnected.");
+            return refuse(
+                "HostNotConnected",
+                "Unable to communicate with the remote host, since it is disconnected.",
+            );
         }
         _ => return refuse("InvalidState", "The operation is not allowed in the current state."),
     }
     if inventory::power_state(vm) == "suspended" {
-        return refuse("InvalidPowerState", "The attempted operation cannot be performed in the current state (Suspended).");
+        return refuse(
+            "InvalidPowerState",
+            "The attempted operation cannot be performed in the current state (Suspended).",
+        );
     }
     if attrs.get(VERSION).is_some_and(|version| version != devices::change_version(world, vm)) {
-        return refuse("ConcurrentAccess", "Cannot complete operation due to concurrent modification by another operation.");
+        return refuse(
+            "ConcurrentAccess",
+            "Cannot complete operation due to concurrent modification by another operation.",
+        );
     }
     if let Some(code) = attrs.get(FAULT) {
         return refuse(code, attrs.get(FAULT_TEXT).unwrap_or_default());
@@ -200,7 +237,9 @@ pub(super) fn check(world: &World, id: OperationId) -> Result<(), Failure> {
     let mut taken = BTreeSet::new();
     for (index, change) in operation.changes.iter().enumerate() {
         let is_valid = match change {
-            Change::Detach { disk, .. } => vm.link(disk).is_some_and(|link| !link.attrs.has(attr::SNAPSHOTS)),
+            Change::Detach { disk, .. } => {
+                vm.link(disk).is_some_and(|link| !link.attrs.has(attr::SNAPSHOTS))
+            }
             Change::Attach(link) => {
                 check_file(world, vm, link)?;
                 taken.insert(&link.slot)
@@ -215,10 +254,14 @@ pub(super) fn check(world: &World, id: OperationId) -> Result<(), Failure> {
             return Err(invalid_device(index).into_failure());
         }
     }
-    let added = operation.changes.iter().filter(|change| matches!(change, Change::Attach(_))).count();
+    let added =
+        operation.changes.iter().filter(|change| matches!(change, Change::Attach(_))).count();
     let held = vm.links.iter().filter(|link| !link.boot).count();
     if added > 0 && vm.attach_limit.is_some_and(|limit| held + added > limit) {
-        return refuse("TooManyDevices", "Number of virtual devices exceeds the maximum for a given controller.");
+        return refuse(
+            "TooManyDevices",
+            "Number of virtual devices exceeds the maximum for a given controller.",
+        );
     }
     Ok(())
 }
@@ -231,14 +274,20 @@ fn check_file(world: &World, vm: &Instance, link: &Link) -> Result<(), Failure> 
         let text = "Incompatible device backing specified for device '0'.";
         return Err(Failure::cloud("InvalidDeviceBacking", text));
     }
-    let runs = |vm: &Instance| !matches!(vm.power, Power::Stopped | Power::Suspended) || vm.attrs.has(attr::PAUSED);
+    let runs = |vm: &Instance| {
+        !matches!(vm.power, Power::Stopped | Power::Suspended) || vm.attrs.has(attr::PAUSED)
+    };
     let locks = |other: &Link| {
         other.instance == vm.id
-            || (runs(vm) && world.instance(&other.instance).is_some_and(runs) && !(shares(link) && shares(other)))
+            || (runs(vm)
+                && world.instance(&other.instance).is_some_and(runs)
+                && !(shares(link) && shares(other)))
     };
     if disk.links.iter().any(|other| locks(other)) {
         let (slot, file) = (&link.slot, file_of(disk));
-        let text = format!("Failed to add disk 'scsi{slot}'.\nCannot open the disk '{file}': Failed to lock the file");
+        let text = format!(
+            "Failed to add disk 'scsi{slot}'.\nCannot open the disk '{file}': Failed to lock the file"
+        );
         return Err(Failure::cloud("GenericVmConfigFault", text));
     }
     Ok(())
@@ -246,7 +295,8 @@ fn check_file(world: &World, vm: &Instance, link: &Link) -> Result<(), Failure> 
 
 /// Applies what the model does not know of.
 pub(super) fn commit(world: &mut World, id: OperationId) {
-    let Some(operation) = world.operation(id).filter(|op| op.state == OperationState::Succeeded) else {
+    let Some(operation) = world.operation(id).filter(|op| op.state == OperationState::Succeeded)
+    else {
         return;
     };
     let (vm, buses) = (operation.instance.clone(), new_buses(operation.attrs.get(NEW_BUSES)));

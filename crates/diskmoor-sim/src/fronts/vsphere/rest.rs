@@ -25,8 +25,10 @@ pub(super) fn handle(world: &mut World, request: &Request) -> Response {
     let segments = request.segments();
     let segments: Vec<_> = segments.iter().map(String::as_str).collect();
     let token = request.header(SESSION_HEADER).filter(|token| world.auth.accepts(token));
-    let is_session = matches!(segments[..], ["api", "session"] | ["rest", "com", "vmware", "cis", "session"]);
-    let is_served = is_legacy(request) || (segments.first() == Some(&"api") && !world.attrs.has(attr::LEGACY_REST));
+    let is_session =
+        matches!(segments[..], ["api", "session"] | ["rest", "com", "vmware", "cis", "session"]);
+    let is_served = is_legacy(request)
+        || (segments.first() == Some(&"api") && !world.attrs.has(attr::LEGACY_REST));
     match (request.method.as_str(), &segments[..], token) {
         _ if !is_served => Response::text(404, "Not Found"),
         ("POST", _, _) if is_session => {
@@ -49,7 +51,9 @@ pub(super) fn handle(world: &mut World, request: &Request) -> Response {
 
 /// It gives the last known state of a VM on a lost host, with no sign of that.
 fn power(world: &World, request: &Request, reference: &str) -> Response {
-    let Some(vm) = inventory::vm_at(world, reference) else { return error(request, 404, "NOT_FOUND") };
+    let Some(vm) = inventory::vm_at(world, reference) else {
+        return error(request, 404, "NOT_FOUND");
+    };
     let state = vm.attrs.get(attr::REST_POWER).unwrap_or(match inventory::power_state(vm) {
         "poweredOn" => "POWERED_ON",
         "suspended" => "SUSPENDED",
@@ -84,5 +88,8 @@ fn error(request: &Request, status: u16, kind: &str) -> Response {
         "error_type": kind,
         "messages": [{ "id": name, "default_message": "The request failed.", "args": [] }],
     });
-    Response::json(status, &if is_legacy(request) { json!({ "type": name, "value": error }) } else { error })
+    Response::json(
+        status,
+        &if is_legacy(request) { json!({ "type": name, "value": error }) } else { error },
+    )
 }

@@ -160,19 +160,24 @@ pub(super) fn parse(body: &str) -> Result<Document<'_>, Fault> {
             _ => depth += 1,
         }
         if depth > MAX_DEPTH {
-            return Err(Fault::invalid_request("The request is nested too deeply, or has a comment"));
+            return Err(Fault::invalid_request(
+                "The request is nested too deeply, or has a comment",
+            ));
         }
     }
-    Document::parse(body).map_err(|error| Fault::invalid_request(format!("Error parsing XML: {error}")))
+    Document::parse(body)
+        .map_err(|error| Fault::invalid_request(format!("Error parsing XML: {error}")))
 }
 
 /// The method's element, if the whole request follows the schema.
 pub(super) fn check<'a>(document: &'a Document<'a>) -> Result<Arg<'a>, Fault> {
-    let envelope = Some(document.root_element()).filter(|root| root.has_tag_name((SOAP, "Envelope")));
+    let envelope =
+        Some(document.root_element()).filter(|root| root.has_tag_name((SOAP, "Envelope")));
     let body = envelope.and_then(|root| root.children().find(|n| n.has_tag_name((SOAP, "Body"))));
     let call = body.and_then(|body| body.first_element_child()).map(Arg);
     let call = call.filter(|call| call.0.tag_name().namespace() == Some(VIM));
-    let call = call.ok_or_else(|| Fault::invalid_request("Unable to find the method in the request"))?;
+    let call =
+        call.ok_or_else(|| Fault::invalid_request("Unable to find the method in the request"))?;
     let known = METHODS.iter().find(|method| method.0 == call.name());
     let this = call.moref("_this");
     match known.filter(|(_, _, receiver, _)| *receiver == this.kind) {
@@ -191,9 +196,9 @@ fn check_children(parent: Arg<'_>, layouts: &[&str]) -> Result<(), Fault> {
         let (marked, kind) = field.split_once(':').unwrap_or((field, "text"));
         let name = marked.trim_end_matches(['?', '*']);
         let mut count = 0;
-        while let Some(child) = children
-            .next_if(|child| child.0.has_tag_name((VIM, name)) && (count == 0 || marked.ends_with('*')))
-        {
+        while let Some(child) = children.next_if(|child| {
+            child.0.has_tag_name((VIM, name)) && (count == 0 || marked.ends_with('*'))
+        }) {
             check_value(child, kind)?;
             count += 1;
         }
@@ -203,7 +208,9 @@ fn check_children(parent: Arg<'_>, layouts: &[&str]) -> Result<(), Fault> {
         }
     }
     match children.next() {
-        Some(child) => Err(Fault::invalid_request(format!("Unexpected element tag \"{}\" seen", child.name()))),
+        Some(child) => {
+            Err(Fault::invalid_request(format!("Unexpected element tag \"{}\" seen", child.name())))
+        }
         None => Ok(()),
     }
 }
@@ -225,7 +232,10 @@ fn check_value(value: Arg<'_>, declared: &str) -> Result<(), Fault> {
     };
     match valid && value.0.first_element_child().is_none() {
         true => Ok(()),
-        false => Err(Fault::invalid_request(format!("Error while parsing the value of {}", value.name()))),
+        false => Err(Fault::invalid_request(format!(
+            "Error while parsing the value of {}",
+            value.name()
+        ))),
     }
 }
 

@@ -56,7 +56,8 @@ fn offered(world: &World) -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn versions(world: &World) -> Response {
-    let prior: String = offered(world).map(|version| format!("<version>{version}</version>")).collect();
+    let prior: String =
+        offered(world).map(|version| format!("<version>{version}</version>")).collect();
     let text = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\" ?><namespaces version=\"1.0\"><namespace>\
          <name>urn:vim25</name><version>u5C0FFEE1</version><priorVersions>{prior}</priorVersions>\
@@ -76,7 +77,8 @@ impl Caller {
         // The quotes belong to the value.
         let mut pairs = request.header("cookie").unwrap_or_default().split(';');
         let cookie = pairs.find_map(|pair| pair.trim().strip_prefix("vmware_soap_session=\""));
-        let cookie = cookie.and_then(|rest| rest.strip_suffix('"')).filter(|it| world.auth.accepts(it));
+        let cookie =
+            cookie.and_then(|rest| rest.strip_suffix('"')).filter(|it| world.auth.accepts(it));
         Ok(Self { cookie: cookie.unwrap_or_default().to_owned(), version })
     }
 }
@@ -98,7 +100,9 @@ impl VsphereFront {
             "RetrieveServiceContent" => content(world),
             "Login" => return self.log_in(world, &caller, call).map(Reply::from),
             "RetrievePropertiesEx" => self.retrieve(world, &caller, call)?,
-            _ if !self.sessions.contains_key(&caller.cookie) => return Err(Fault::not_authenticated()),
+            _ if !self.sessions.contains_key(&caller.cookie) => {
+                return Err(Fault::not_authenticated());
+            }
             "WaitForUpdatesEx" => return self.wait_for_updates(world, caller, call),
             "Logout" => {
                 world.auth.revoke(&caller.cookie);
@@ -111,33 +115,56 @@ impl VsphereFront {
             "RetrieveVStorageObject" => disks::first_class(world, call)?,
             "RetrieveVStorageObjectAssociations" => disks::associations(world, call)?,
             "SetVStorageObjectControlFlags" => disks::set_flags(world, call)?,
-            "ReconfigVM_Task" | "AttachDisk_Task" | "DetachDisk_Task" => self.begin_task(world, call)?,
+            "ReconfigVM_Task" | "AttachDisk_Task" | "DetachDisk_Task" => {
+                self.begin_task(world, call)?
+            }
             _ => self.session_call(world, &caller, call)?,
         };
         Ok(answer(method, &content).into())
     }
 
-    fn session_call(&mut self, world: &World, caller: &Caller, call: Arg<'_>) -> Result<String, Fault> {
+    fn session_call(
+        &mut self,
+        world: &World,
+        caller: &Caller,
+        call: Arg<'_>,
+    ) -> Result<String, Fault> {
         let session = self.sessions.get_mut(&caller.cookie).ok_or_else(Fault::not_authenticated)?;
         let this = call.moref("_this");
         match call.name() {
             "CreateContainerView" => {
                 if call.text("container") != MANAGERS[0].2 || !call.flag("recursive") {
-                    return Err(Fault::new("NotImplemented", "Only views of everything are simulated"));
+                    return Err(Fault::new(
+                        "NotImplemented",
+                        "Only views of everything are simulated",
+                    ));
                 }
                 let id = session.collector.new_id();
-                session.views.insert(id.clone(), call.all("type").map(|t| t.value().into()).collect());
+                session
+                    .views
+                    .insert(id.clone(), call.all("type").map(|t| t.value().into()).collect());
                 Ok(Moref::new("ContainerView", id).xml("returnval"))
             }
-            "DestroyView" => session.views.remove(&this.id).map(|_| String::new()).ok_or_else(|| Fault::no_object(&this)),
+            "DestroyView" => session
+                .views
+                .remove(&this.id)
+                .map(|_| String::new())
+                .ok_or_else(|| Fault::no_object(&this)),
             "CreateFilter" => session.collector.create_filter(call),
             "DestroyPropertyFilter" => session.collector.destroy_filter(&this),
-            "ContinueRetrievePropertiesEx" => session.collector.next_page(world, call.text("token")),
+            "ContinueRetrievePropertiesEx" => {
+                session.collector.next_page(world, call.text("token"))
+            }
             other => Err(schema::no_method(other)),
         }
     }
 
-    fn log_in(&mut self, world: &mut World, caller: &Caller, call: Arg<'_>) -> Result<Response, Fault> {
+    fn log_in(
+        &mut self,
+        world: &mut World,
+        caller: &Caller,
+        call: Arg<'_>,
+    ) -> Result<Response, Fault> {
         let is_right = call.text("userName").eq_ignore_ascii_case(USER)
             && call.text("password") == world.auth.secret();
         if !is_right || !caller.cookie.is_empty() {
@@ -169,7 +196,8 @@ impl VsphereFront {
                 && call.flag("vmSearch")
                 && inventory::has_config(vm)
                 && !attr::lists(world, attr::MISSING_PRIVILEGES, "System.Read")
-                && (call.get("datacenter").is_none() || call.moref("datacenter") == Moref::datacenter(&vm.zone))
+                && (call.get("datacenter").is_none()
+                    || call.moref("datacenter") == Moref::datacenter(&vm.zone))
         });
         let mut found: Vec<_> = found.map(|vm| Moref::vm(vm).xml("returnval")).collect();
         match call.name() {

@@ -23,16 +23,20 @@ impl<'a> Task<'a> {
     pub(super) fn at(world: &'a World, id: &str) -> Option<Self> {
         let rest = id.strip_prefix("task-")?;
         match rest.parse() {
-            Ok(number) => world.operation(OperationId(number)).filter(|op| is_recent(world, op)).map(Self::Operation),
+            Ok(number) => world
+                .operation(OperationId(number))
+                .filter(|op| is_recent(world, op))
+                .map(Self::Operation),
             Err(_) => power_task(inventory::vm_at(world, rest)?).map(Self::Power),
         }
     }
 
     pub(super) fn property(&self, path: &str) -> Option<Value> {
         let (description, state) = match self {
-            Self::Operation(operation) => {
-                (operation.attrs.get(DESCRIPTION).unwrap_or("VirtualMachine.reconfigure"), &operation.state)
-            }
+            Self::Operation(operation) => (
+                operation.attrs.get(DESCRIPTION).unwrap_or("VirtualMachine.reconfigure"),
+                &operation.state,
+            ),
             Self::Power(description) => (*description, &OperationState::Running),
         };
         let word = |word: &str| Value::Typed("TaskInfoState", word.to_owned());
@@ -86,7 +90,10 @@ impl VsphereFront {
     pub(super) fn recent_tasks_on(&self, world: &World, vm: &Instance) -> Vec<Moref> {
         let finished = self.finished_on.get(&vm.id).into_iter().flatten();
         let mut tasks = listed(world, finished, world.unfinished_on(&vm.id));
-        tasks.extend(power_task(vm).map(|_| Moref::new("Task", format!("task-{}", inventory::vm_reference(vm)))));
+        tasks.extend(
+            power_task(vm)
+                .map(|_| Moref::new("Task", format!("task-{}", inventory::vm_reference(vm)))),
+        );
         tasks
     }
 }
@@ -97,5 +104,7 @@ fn listed<'a>(
     unfinished: impl Iterator<Item = &'a Operation>,
 ) -> Vec<Moref> {
     let all = finished.filter_map(|id| world.operation(*id)).chain(unfinished);
-    all.filter(|operation| is_recent(world, operation)).map(|operation| moref(operation.id)).collect()
+    all.filter(|operation| is_recent(world, operation))
+        .map(|operation| moref(operation.id))
+        .collect()
 }
