@@ -14,7 +14,7 @@ const DEEPEST: usize = 16;
 #[derive(Debug, Default)]
 pub(super) struct Mask(BTreeMap<String, Mask>);
 
-/// The names that a resource can have, whether or not this front fills them in.
+/// The fields that a mask or filter may name: the commonly used ones, filled in here or not.
 #[derive(Debug)]
 pub(super) struct Schema {
     fields: &'static str,
