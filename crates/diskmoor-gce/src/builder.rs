@@ -122,11 +122,9 @@ impl GceBuilder {
         self
     }
 
-    /// Sets certificate authorities and the use of proxies, for requests to Compute. It cannot turn
-    /// off the proxy variables that [`from_env`](Self::from_env) turned on.
+    /// Sets certificate authorities and the use of a proxy, for requests to Compute.
     pub fn network(mut self, network: Network) -> Self {
-        let proxy_from_env = network.proxy_from_env || self.default_credentials;
-        self.network = network.proxy_from_env(proxy_from_env);
+        self.network = network;
         self
     }
 

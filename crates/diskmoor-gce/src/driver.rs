@@ -19,7 +19,7 @@ use crate::{
     error,
     id::{Kind, Resource, Spelling},
     lookup,
-    operation::{self, Operation, OwnRequests},
+    operation::{self, Operation},
     quota,
     resolve::Resolver,
     view::{self, Disk, Instance},
@@ -30,12 +30,11 @@ use crate::{
 pub(crate) struct GceDriver {
     client: Client,
     resolver: Resolver,
-    own: OwnRequests,
 }
 
 impl GceDriver {
     pub(crate) fn new(client: Client, config: Config) -> Self {
-        Self { client, resolver: Resolver::new(config), own: OwnRequests::default() }
+        Self { client, resolver: Resolver::new(config) }
     }
 }
 
@@ -161,7 +160,7 @@ impl Driver for GceDriver {
     }
 
     async fn earlier_work(&self, instance: &Instance, intent: Intent) -> Result<Earlier> {
-        operation::earlier_work(&self.client, &self.own, instance, intent).await
+        operation::earlier_work(&self.client, instance, intent).await
     }
 
     fn write_charges(&self, instance: &Instance, _: &[Change<Self>]) -> Vec<Charge> {
@@ -178,7 +177,7 @@ impl Driver for GceDriver {
         };
         let (vm, id) = (&instance.resource, instance.resource.instance_id());
         let users = change.read.as_ref().map(|disk| disk.users.clone()).unwrap_or_default();
-        let claim = self.own.claim(change.token);
+        let request_id = uuid::Builder::from_random_bytes(change.token.to_le_bytes()).into_uuid();
         let (accepted, attachment) = match &change.goal {
             Goal::Attach(options) => {
                 let body = wire::AttachRequest {
@@ -189,16 +188,16 @@ impl Driver for GceDriver {
                     r#type: "PERSISTENT",
                 };
                 let attachment = view::attachment(&body.device_name, options.read_only);
-                (self.client.attach_disk(vm, &body, claim.id).await, Some(attachment))
+                (self.client.attach_disk(vm, &body, request_id).await, Some(attachment))
             }
             Goal::Detach(_) => {
                 let Some(device) = instance.device(&change.disk)? else { return Ok(None) };
-                (self.client.detach_disk(vm, &device.name, claim.id).await, None)
+                (self.client.detach_disk(vm, &device.name, request_id).await, None)
             }
         };
         let accepted = accepted.map_err(|error| error::name_holders(error, &id, &users))?;
         let zone = vm.place.clone();
-        Ok(Some(Operation { _claim: claim, zone, accepted, instance: id, attachment, users }))
+        Ok(Some(Operation { zone, accepted, instance: id, attachment, users }))
     }
 
     async fn poll(&self, operation: &mut Operation, _: &dyn SharedReads<Self>) -> Result<Progress> {

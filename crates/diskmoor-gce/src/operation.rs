@@ -1,15 +1,10 @@
 //! Following our own operations, and waiting out other processes'.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
 use diskmoor_core::{Attachment, InstanceId, Result};
 use diskmoor_engine::{Earlier, Intent, Progress};
 use tokio::time::timeout;
-use uuid::Uuid;
 
 use crate::{client::Client, error, id::Place, view::Instance, wire};
 
@@ -18,45 +13,9 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// A read older than this is made again before a detach is sent on its word.
 const FRESH: Duration = Duration::from_millis(500);
 
-/// The request IDs of the operations that the engine is following.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct OwnRequests(Arc<Mutex<BTreeSet<Uuid>>>);
-
-impl OwnRequests {
-    /// Call it before the write is sent, since a list can show an operation before its reply comes.
-    pub(crate) fn claim(&self, token: u128) -> Claim {
-        let id = uuid::Builder::from_random_bytes(token.to_le_bytes()).into_uuid();
-        self.ids().insert(id);
-        Claim { id, owner: self.clone() }
-    }
-
-    fn started(&self, operation: &wire::Operation) -> bool {
-        let id = operation.client_operation_id.as_deref().and_then(|id| id.parse().ok());
-        id.is_some_and(|id| self.ids().contains(&id))
-    }
-
-    fn ids(&self) -> MutexGuard<'_, BTreeSet<Uuid>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Once this is dropped, as after a lost reply, the operation is waited for like anyone else's.
-#[derive(Debug)]
-pub(crate) struct Claim {
-    pub(crate) id: Uuid,
-    owner: OwnRequests,
-}
-
-impl Drop for Claim {
-    fn drop(&mut self) {
-        self.owner.ids().remove(&self.id);
-    }
-}
-
 /// An attach or detach that Compute has accepted.
 #[derive(Debug)]
 pub(crate) struct Operation {
-    pub(crate) _claim: Claim,
     /// The instance's, also for a regional disk.
     pub(crate) zone: Place,
     pub(crate) accepted: wire::Operation,
@@ -93,9 +52,10 @@ impl Operation {
 /// An instance shows no pending work, and an operation does not name its disk, so any of them may
 /// overturn what was just read. An attach that is about to be sent needs no such check: Compute
 /// refuses it if it comes second.
+///
+/// None of them is one that the engine is following, since it runs one round at a time on an instance.
 pub(crate) async fn earlier_work(
     client: &Client,
-    own: &OwnRequests,
     instance: &Instance,
     intent: Intent,
 ) -> Result<Earlier> {
@@ -113,7 +73,6 @@ pub(crate) async fn earlier_work(
                     operation.operation_type.as_deref(),
                     None | Some("attachDisk" | "detachDisk")
                 )
-                && !own.started(operation)
         }));
         true
     };

@@ -110,8 +110,6 @@ pub(crate) struct Operation {
     pub(crate) status: String,
     pub(crate) operation_type: Option<String>,
     pub(crate) target_id: Option<String>,
-    /// The `requestId` that started it.
-    pub(crate) client_operation_id: Option<String>,
     pub(crate) error: Option<OperationError>,
     pub(crate) http_error_status_code: Option<u16>,
 }
@@ -125,8 +123,7 @@ impl Operation {
 
 impl Item for Operation {
     const COLLECTION: &'static str = "operations";
-    const FIELDS: &'static str =
-        "name,status,operationType,targetId,clientOperationId,error,httpErrorStatusCode";
+    const FIELDS: &'static str = "name,status,operationType,targetId,error,httpErrorStatusCode";
     const PAGE_KIND: &'static str = "compute#operationList";
     const LIST: &'static str = "zoneOperations.list";
 }
