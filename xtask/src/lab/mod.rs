@@ -3,6 +3,7 @@
 //! A lab is a module here, its other files in `xtask/labs/NAME/`, and its tests in
 //! `tests/tests/NAME/`.
 
+mod google;
 mod moto;
 
 use std::{fs, path::PathBuf, process::Command};
@@ -17,6 +18,7 @@ type Run = fn(&Lab) -> Result<()>;
 #[rustfmt::skip]
 const LABS: &[(&str, Run)] = &[
     // ("name", name::run),
+    ("google", google::run),
     ("moto", moto::run),
 ];
 
