@@ -40,3 +40,5 @@ pub use diskmoor_core::*;
 pub use diskmoor_gce as gce;
 #[cfg(feature = "openstack")]
 pub use diskmoor_openstack as openstack;
+#[cfg(feature = "vsphere")]
+pub use diskmoor_vsphere as vsphere;

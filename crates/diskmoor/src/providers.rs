@@ -40,6 +40,8 @@ pub(crate) fn recognizes(cloud: Cloud, id: &str) -> bool {
         Cloud::Azure => diskmoor_azure::Azure::recognizes(id),
         #[cfg(feature = "openstack")]
         Cloud::OpenStack => diskmoor_openstack::OpenStack::recognizes(id),
+        #[cfg(feature = "vsphere")]
+        Cloud::Vsphere => diskmoor_vsphere::Vsphere::recognizes(id),
         _ => false,
     }
 }
@@ -57,6 +59,8 @@ pub(crate) async fn build(
         Cloud::Azure => finish!(start!(diskmoor_azure::AzureBuilder, wanted), wanted, token_file),
         #[cfg(feature = "openstack")]
         Cloud::OpenStack => finish!(start!(diskmoor_openstack::OpenStackBuilder, wanted), wanted),
+        #[cfg(feature = "vsphere")]
+        Cloud::Vsphere => finish!(start!(diskmoor_vsphere::VsphereBuilder, wanted), wanted),
         _ => {
             let message = format!("this program was built without diskmoor's `{cloud}` feature");
             Err(Error::new(ErrorKind::Unsupported, message))

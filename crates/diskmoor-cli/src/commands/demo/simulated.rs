@@ -96,6 +96,14 @@ async fn provider(
                 Arc::new(builder.endpoint(origin).tuning(tuning).build().await?),
             )
         }
+        Cloud::Vsphere => {
+            let login = diskmoor::vsphere::Credentials::password(unstable::vsphere::USER, secret);
+            let builder = diskmoor::vsphere::Vsphere::builder().credentials(login);
+            (
+                "vSphere: virtual disks",
+                Arc::new(builder.endpoint(origin).tuning(tuning).build().await?),
+            )
+        }
         _ => return Err(Error::new(ErrorKind::Unsupported, format!("no demo for {cloud}"))),
     })
 }

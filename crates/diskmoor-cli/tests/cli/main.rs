@@ -1,0 +1,14 @@
+//! The program, run as a user would run it.
+//!
+//! These tests live here so that Cargo builds the program first, for them and for the labs.
+
+#![cfg(test)]
+
+mod demo;
+mod every_cloud;
+mod simulated;
+mod usage;
+
+fn diskmoor() -> diskmoor_tests::Diskmoor {
+    diskmoor_tests::Diskmoor::at(env!("CARGO_BIN_EXE_diskmoor"))
+}
