@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use diskmoor_core::{Error, ErrorKind, Network, Result, Scope, Tuning};
 use diskmoor_engine::{Calls, Engine};
 use diskmoor_io::{
-    config::Env,
+    config::{ConfigFile, Env},
     http::{self, Origin},
     secrets::BearerToken,
 };
@@ -21,8 +21,7 @@ use crate::{
     view::location_name,
 };
 
-/// The settings of an [`Azure`]. Start from [`Azure::builder`], [`from_env`](Self::from_env) or
-/// [`from_file`](Self::from_file).
+/// The settings of an [`Azure`]. Start from [`Azure::builder`] or from one of the `from_` functions.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct AzureBuilder {
@@ -49,6 +48,13 @@ impl AzureBuilder {
     /// Like [`from_env`](Self::from_env), with this `azure.json`, in JSON or YAML.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         Self::load(Some(path.as_ref()))
+    }
+
+    /// Takes the content of an `azure.json`, such as the key `cloud-config` of the Secret
+    /// `kube-system/azure-cloud-provider`, and nothing from the environment.
+    pub fn from_cloud_config(content: impl AsRef<[u8]>) -> Result<Self> {
+        let config = Config::parse(&ConfigFile::from_bytes("the cloud config", content.as_ref())?)?;
+        Ok(Self { config, ..Self::default() })
     }
 
     fn load(file: Option<&Path>) -> Result<Self> {

@@ -21,6 +21,8 @@ use crate::{
 };
 
 const NAMES_KEEP: Duration = Duration::from_secs(3600);
+/// How long a VM that has lost its name is still guarded, for calls that resolved the name before.
+const OLD_NAME_KEEPS: Duration = Duration::from_secs(10);
 /// How long a directory may answer for a name that it has.
 const DIRECTORY_KEEPS: Duration = Duration::from_secs(60);
 
@@ -111,8 +113,10 @@ impl Nodes {
         }
         self.vm_of.forget(&node);
         let found = self.search(client, &node, Instant::now()).await?;
-        if !matches!(&found, Found::Living(now) if now == vm) {
-            self.name_of.forget(vm);
+        match &found {
+            Found::Living(now) if now == vm => {}
+            Found::Living(_) => self.name_of.shorten(vm, OLD_NAME_KEEPS),
+            Found::Gone(_) => self.name_of.forget(vm),
         }
         if matches!(found, Found::Gone(_)) && read.is_gone() {
             return Ok(());

@@ -5,7 +5,7 @@ mod transport;
 
 use std::time::{Duration, SystemTime};
 
-use diskmoor_core::Result;
+use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_io::secrets::{BearerToken, bearer_header};
 use reqwest::header::HeaderValue;
 use tokio::sync::Mutex;
@@ -67,7 +67,9 @@ async fn renewed(
             let ends_at = SystemTime::from(issued.expires_on);
             let renew_at =
                 ends_at.checked_sub(RENEWAL_MARGIN).map_or(soonest, |at| at.max(soonest));
-            let header = bearer_header(issued.token.secret())?;
+            let header = bearer_header(issued.token.secret()).map_err(|error| {
+                Error::new(ErrorKind::Unauthenticated, format!("cannot sign in to Azure: {error}"))
+            })?;
             Ok(kept.insert(Token { header, renew_at, ends_at }).header.clone())
         }
         (Err(error), Some(old)) => {

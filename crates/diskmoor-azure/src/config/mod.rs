@@ -63,7 +63,7 @@ impl Config {
         Ok(config.unwrap_or_default().with_variables(env))
     }
 
-    fn parse(file: &ConfigFile) -> Result<Self> {
+    pub(crate) fn parse(file: &ConfigFile) -> Result<Self> {
         // JSON goes first: YAML reads a few of its escapes differently, and refuses repeated keys.
         let config: Self = file.json().or_else(|_| file.yaml())?;
         Ok(Self { file: Some(file.name().to_owned()), ..config })

@@ -39,7 +39,11 @@ impl Disk {
             .collect();
         holders.sort();
         holders.dedup();
-        if holders.is_empty() && matches!(state.as_str(), "Attached" | "Reserved" | "Frozen") {
+        let may_be_free = matches!(
+            state.as_str(),
+            "Unattached" | "ActiveSAS" | "ActiveSASFrozen" | "ReadyToUpload" | "ActiveUpload"
+        );
+        if holders.is_empty() && !may_be_free {
             let message = format!("Azure shows {path} as {state}, but names no holder");
             return Err(Error::new(ErrorKind::Unavailable, message));
         }

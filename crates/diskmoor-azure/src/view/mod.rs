@@ -1,6 +1,8 @@
 //! What Azure's answers say about power, disks and holders.
 
 mod disk;
+#[cfg(test)]
+mod garbled;
 mod power;
 mod vm;
 

@@ -205,7 +205,10 @@ impl Storage {
 impl Entry {
     fn new(disk: wire::DataDisk, views: &[wire::DiskView]) -> Result<Self> {
         let spelling = disk.managed_disk.and_then(|managed| managed.id);
-        let is_created = disk.create_option.is_some_and(|how| !how.eq_ignore_ascii_case("Attach"));
+        let is_created = matches!(
+            disk.create_option.as_deref(),
+            Some("Empty" | "FromImage" | "Copy" | "Restore")
+        );
         if spelling.is_none() && disk.vhd.is_none() && !is_created {
             return Err(unreadable(format_args!("the entry at LUN {} names no disk", disk.lun)));
         }
