@@ -3,6 +3,7 @@
 //! A lab is a module here, its other files in `xtask/labs/NAME/`, and its tests in
 //! `tests/tests/NAME/`.
 
+mod azure;
 mod google;
 mod moto;
 
@@ -18,6 +19,7 @@ type Run = fn(&Lab) -> Result<()>;
 #[rustfmt::skip]
 const LABS: &[(&str, Run)] = &[
     // ("name", name::run),
+    ("azure", azure::run),
     ("google", google::run),
     ("moto", moto::run),
 ];
