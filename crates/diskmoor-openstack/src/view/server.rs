@@ -130,7 +130,9 @@ fn power(server: &wire::Server) -> PowerState {
         _ => Unknown,
     };
     match (server.status.as_str(), server.power_state) {
-        ("BUILD" | "REBOOT" | "HARD_REBOOT" | "REBUILD", _) => Starting,
+        ("BUILD" | "REBOOT" | "HARD_REBOOT", _) => Starting,
+        // This is also how an evacuation from a lost host shows.
+        ("REBUILD", _) => Unknown,
         ("PAUSED" | "SUSPENDED", _) => Suspended,
         ("RESCUE", _) => Running,
         // Nova has seen a stopped server run again, and has yet to stop it.
@@ -194,7 +196,7 @@ mod tests {
             ("ERROR", "", 4, Unknown),
             ("REBOOT", "rebooting", 4, Starting),
             ("HARD_REBOOT", "rebooting_hard", 4, Starting),
-            ("REBUILD", "rebuilding", 4, Starting),
+            ("REBUILD", "rebuilding", 4, Unknown),
             ("RESIZE", "resize_migrating", 4, Unknown),
             ("REVERT_RESIZE", "resize_reverting", 4, Unknown),
             ("MIGRATING", "migrating", 1, Running),

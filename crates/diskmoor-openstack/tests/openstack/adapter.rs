@@ -9,7 +9,7 @@ use diskmoor_openstack::{Credentials, OpenStack, OpenStackBuilder};
 use diskmoor_sim::{
     Cloud,
     unstable::{
-        Link, Stage, World,
+        Link, Power, Stage, World,
         openstack::{OTHER_PROJECT, PROJECT, REGION, USER, attr},
     },
 };
@@ -47,9 +47,6 @@ impl Adapter for OpenStackAdapter {
             }
             Feature::Fault(Fault::PollElsewhere) => Some("Nova gives no URL to poll"),
             Feature::SameIdAgain => Some("Nova never uses a server's UUID again"),
-            Feature::Condition(Condition::Restarting) => {
-                Some("Nova restarts no server on another host by itself")
-            }
             _ => None,
         }
     }
@@ -102,10 +99,20 @@ impl Adapter for OpenStackAdapter {
     }
 
     fn set_condition(&self, world: &mut World, instance: &str, condition: Condition) {
-        world.set_power(instance, power_of(condition));
-        world.edit_instance(instance, |server| match condition {
-            Condition::Paused => server.attrs.set(attr::STATUS, "PAUSED"),
-            _ => server.attrs.remove(attr::STATUS),
+        let (power, status, task) = match condition {
+            Condition::Paused => (Power::Suspended, Some("PAUSED"), None),
+            // An evacuation.
+            Condition::Restarting => (Power::Running, Some("REBUILD"), Some("rebuilding")),
+            _ => (power_of(condition), None, None),
+        };
+        world.set_power(instance, power);
+        world.edit_instance(instance, |server| {
+            for (key, value) in [(attr::STATUS, status), (attr::TASK, task)] {
+                match value {
+                    Some(value) => server.attrs.set(key, value),
+                    None => server.attrs.remove(key),
+                }
+            }
         });
     }
 }
