@@ -6,6 +6,7 @@
 mod azure;
 mod google;
 mod moto;
+mod openstack;
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -22,6 +23,7 @@ const LABS: &[(&str, Run)] = &[
     ("azure", azure::run),
     ("google", google::run),
     ("moto", moto::run),
+    ("openstack", openstack::run),
 ];
 
 /// The arguments of `lab`.
