@@ -86,10 +86,10 @@ pub(crate) async fn a_shelved_server_keeps_its_volume_until_it_is_detached(
     pair.detach().await?;
     pair.expect_status("available").await?;
 
-    pair.attach_to(&pair.server).await?;
-    pair.expect_status("in-use").await?;
-    pair.detach().await?;
-    pair.expect_status("available").await
+    // The lab's Nova attaches within one zone only, and an offloaded server is in none.
+    let refusal = pair.attach_to(&pair.server).await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::InvalidInput, "{refusal}");
+    Ok(())
 }
 
 pub(crate) async fn a_stale_reservation_is_named_and_then_cleared(lab: &'static Lab) -> Step {

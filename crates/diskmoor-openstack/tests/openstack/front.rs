@@ -106,6 +106,7 @@ pub(crate) async fn answers_as_the_real_services_did() -> Step {
     for (name, steps) in CASES {
         let (sample, mut scene) = (sample(name)?, Scene::new().await?);
         scene.server = image_backed_server(&scene).into();
+        scene.with(|stage| stage.world.attrs.remove(attr::STRICT_ZONES));
         for step in steps.split_whitespace() {
             stage(&mut scene, step).await?;
         }

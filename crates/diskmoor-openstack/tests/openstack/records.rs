@@ -21,6 +21,8 @@ pub(crate) async fn a_shelved_server_keeps_its_volume_as_a_reservation() -> Step
 
     scene.detach().await?;
     assert!(!scene.is_linked());
+    refused(scene.attach().await, ErrorKind::InvalidInput);
+    scene.with(|stage| stage.world.attrs.remove(attr::STRICT_ZONES));
     let attachment = scene.attach().await?;
     assert_eq!(
         attachment.publish_context["DevicePath"], attachment.device_paths[0],

@@ -266,7 +266,9 @@ fn name_device(world: &World, link: &Link) -> Answer<()> {
 fn reserve(world: &World, link: &Link, version: u32, request: &Request) -> Answer<()> {
     let (id, server) = (&link.disk, &link.instance);
     let volume = world.disk(id).ok_or_else(|| state::no_such_volume(id))?;
-    let zone = world.instance(server).map(|server| server.zone.as_str()).unwrap_or_default();
+    // An offloaded server is in no zone, so it matches none.
+    let placed = world.instance(server).filter(|server| !state::is_offloaded(server));
+    let zone = placed.map_or("None", |server| server.zone.as_str());
     if world.attrs.has(attr::STRICT_ZONES) && volume.zone != zone {
         let reason =
             format!("Instance {server} and volume {id} are not in the same availability_zone.");
