@@ -113,3 +113,30 @@ impl Level {
         Some(wait.unwrap_or(LONGEST_NAP).max(Duration::from_millis(1)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    async fn seconds_behind_a_flood_of_questions(class: Class) -> f64 {
+        let bucket = Arc::new(Bucket::new(Some((20.0, 10.0))));
+        for _ in 0..1000 {
+            let bucket = Arc::clone(&bucket);
+            tokio::spawn(async move { bucket.take(1.0, Class::Question).await });
+        }
+        sleep(Duration::from_secs(1)).await;
+        let began = Instant::now();
+        bucket.take(1.0, class).await;
+        bucket.take(1.0, class).await;
+        began.elapsed().as_secs_f64()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_of_questions_delays_no_detach_and_starves_no_attach() {
+        assert_eq!(seconds_behind_a_flood_of_questions(Class::Detach).await, 0.0);
+        assert!(seconds_behind_a_flood_of_questions(Class::Attach).await < 0.5);
+        assert!(seconds_behind_a_flood_of_questions(Class::Question).await > 90.0);
+    }
+}

@@ -222,9 +222,9 @@ impl<'a, D: Driver> Pursuit<'a, D> {
             }
         }
         if group > 1 && error.kind() != ErrorKind::Throttled {
-            // Any one of the group may be to blame.
+            // Any one of the group may be to blame. Jitter would scatter it over more writes.
             self.attempt.group_limit = group / 2;
-            return ControlFlow::Continue(self.shared.calls().pause_after(&error, 1));
+            return ControlFlow::Continue(Duration::ZERO);
         }
         let pause = self.count(&error);
         self.last_failure = Some(error.clone());

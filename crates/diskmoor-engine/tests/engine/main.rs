@@ -1,0 +1,9 @@
+//! What the engine does beyond the contract: pacing, grouping, shared reads and telemetry.
+//! Everything runs on a paused clock, so times are exact and cost nothing.
+#![allow(clippy::unwrap_used)]
+
+mod cloud;
+mod grouping;
+mod pacing;
+mod reads;
+mod telemetry;
