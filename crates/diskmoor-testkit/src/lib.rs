@@ -24,6 +24,7 @@
 
 mod adapter;
 mod faults;
+mod histories;
 mod rig;
 mod samples;
 mod suite;
