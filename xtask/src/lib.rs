@@ -1,6 +1,7 @@
 //! Project chores, one module a command.
 
 pub mod conformance;
+pub mod bench;
 pub mod lab;
 pub mod simulate;
 pub mod smoke;
@@ -25,6 +26,8 @@ enum Command {
     Conformance(conformance::Args),
     /// Run `diskmoor check` on the real account that the environment names
     Smoke(smoke::Args),
+    /// Measure the providers against the simulator
+    Bench(bench::Args),
     /// Run the reconciler through many seeds of its deterministic simulation
     Simulate(simulate::Args),
 }
@@ -36,6 +39,7 @@ impl Xtask {
             Command::Lab(args) => lab::run(&args),
             Command::Conformance(args) => conformance::run(&args),
             Command::Smoke(args) => smoke::run(&args),
+            Command::Bench(args) => bench::run(&args),
             Command::Simulate(args) => simulate::run(&args),
         }
     }

@@ -57,7 +57,8 @@ pub struct Log {
     pub counts: Counts,
     /// Requests that reached the other origin, where redirects and foreign links lead.
     pub strays: Vec<Request>,
-    pub(crate) counts_only: bool,
+    /// Whether requests are only counted, and not kept.
+    pub counts_only: bool,
     serial: u64,
 }
 

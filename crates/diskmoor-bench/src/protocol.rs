@@ -1,0 +1,56 @@
+//! What the benchmark and its workers say to each other, one JSON line at a time.
+
+use serde::{Deserialize, Serialize};
+
+/// An instance and a disk.
+pub(crate) type Pair = (String, String);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// Builds the provider, from the environment and these.
+    Connect {
+        cloud: String,
+        endpoint: String,
+        token_file: Option<String>,
+        pacing: bool,
+    },
+    /// Logs in and looks each instance up.
+    Meet(Vec<String>),
+    /// All at once.
+    Attach(Vec<Pair>),
+    Detach(Vec<Pair>),
+    /// Fails unless each instance runs and has at least this many disks.
+    Inspect {
+        instances: Vec<String>,
+        disks_each: usize,
+    },
+    /// Attaches and detaches each pair in turn, abandoning a tenth of the calls.
+    Churn {
+        pairs: Vec<Pair>,
+        operations: usize,
+    },
+    /// Times the reconciler from the word that `from`, which is stopped, is unhealthy.
+    FailOver {
+        disk: String,
+        from: String,
+        to: String,
+    },
+    /// Runs the reconciler over an in-memory fleet. `seconds` is the mean time to decide a change.
+    Reconcile {
+        nodes: usize,
+        disks_each: usize,
+        changes: usize,
+    },
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Done {
+    pub(crate) seconds: f64,
+    pub(crate) cpu_seconds: f64,
+    /// The most that the process has ever held.
+    pub(crate) peak_megabytes: f64,
+    /// What it holds afterwards.
+    pub(crate) megabytes: f64,
+    pub(crate) tasks: usize,
+    pub(crate) errors: Vec<String>,
+}
