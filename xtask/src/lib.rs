@@ -1,7 +1,7 @@
 //! Project chores, one module a command.
 
-pub mod conformance;
 pub mod bench;
+pub mod conformance;
 pub mod lab;
 pub mod simulate;
 pub mod smoke;

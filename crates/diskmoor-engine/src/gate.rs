@@ -55,6 +55,8 @@ pub(crate) enum Written {
     Hung(Instant),
     /// It was refused, or we lost track of it.
     Unaccepted(Error),
+    /// It went out without this change, which needs a write of its own.
+    Deferred,
     /// The cloud accepted it and then failed it.
     Failed(Error),
     /// It is still running, but a forced detach must not wait for it.

@@ -106,9 +106,12 @@ impl Job {
         state.in_doubt
     }
 
-    /// Every send so far is known to have changed nothing.
-    pub(crate) fn clear_doubt(&self) {
+    /// Every send so far is known to have changed nothing. Says whether the job is still wanted;
+    /// if not, it must end now, as it would have done had it never sent.
+    #[must_use]
+    pub(crate) fn clear_doubt(&self) -> bool {
         lock(&self.state).in_doubt = false;
+        self.is_wanted()
     }
 
     /// Ends the job with `reason` if nothing was sent. Otherwise it gets no further try once its

@@ -179,6 +179,12 @@ impl<'a, D: Driver> Pursuit<'a, D> {
                 ControlFlow::Continue(Duration::ZERO)
             }
             Written::Unaccepted(error) => self.failed(group, error),
+            Written::Deferred if self.earlier_doubt || self.job.clear_doubt() => {
+                ControlFlow::Continue(Duration::ZERO)
+            }
+            Written::Deferred => {
+                fail(Error::new(ErrorKind::Conflict, "cancelled before it was sent"))
+            }
             Written::Failed(error) => {
                 // The cloud would answer the old token with the same failed operation.
                 self.attempt.token = self.shared.calls().new_token();
@@ -215,9 +221,8 @@ impl<'a, D: Driver> Pursuit<'a, D> {
         tracing::debug!(%error, "a write failed");
         self.earlier_doubt |= error.may_have_happened();
         if !self.earlier_doubt {
-            self.job.clear_doubt();
             self.attempt.token = self.shared.calls().new_token();
-            if !self.job.is_wanted() {
+            if !self.job.clear_doubt() {
                 return fail(error);
             }
         }
@@ -240,9 +245,7 @@ impl<'a, D: Driver> Pursuit<'a, D> {
 
     /// Counts a failure, and says how long to back off.
     fn count(&mut self, error: &Error) -> Duration {
-        let will_pass = error.is_retryable()
-            && matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Conflict);
-        self.failures += u32::from(!(will_pass && self.job.is_wanted()));
+        self.failures += u32::from(!(will_pass(error) && self.job.is_wanted()));
         self.setbacks += 1;
         self.job.note_obstacle(Some(error.clone()));
         self.shared.calls().pause_after(error, self.setbacks)
@@ -251,6 +254,11 @@ impl<'a, D: Driver> Pursuit<'a, D> {
     fn is_exhausted(&self) -> bool {
         self.failures >= self.shared.calls().tuning().max_attempts
     }
+}
+
+/// Whether `error` only says "not now", and so is waited out rather than counted.
+pub(crate) fn will_pass(error: &Error) -> bool {
+    error.is_retryable() && matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Conflict)
 }
 
 fn done(attachment: Option<Attachment>) -> Next {

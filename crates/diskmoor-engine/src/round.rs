@@ -13,6 +13,7 @@ use crate::{
     gate::{Ticket, Verdict, Written},
     lock,
     plan::{Scene, Step, instance_not_found},
+    pursue::will_pass,
     reads::Reads,
 };
 
@@ -185,11 +186,15 @@ impl<'a, D: Driver> Round<'a, D> {
         let sent = self.shared.driver.send(&instance, &mut changes).await;
         drop(instance);
 
+        let has_riders = changes.iter().any(|change| change.left_out.is_none());
         let mut riders = Vec::new();
         for (ticket, change) in tickets.into_iter().zip(changes) {
             let withdrawal = change.goal.is_attach() != ticket.job.goal.is_attach();
             let rider = Rider { ticket, withdrawal };
             match change.left_out {
+                Some(reason) if has_riders && will_pass(&reason) => {
+                    rider.answer(1, Written::Deferred)
+                }
                 Some(reason) => rider.answer(1, Written::Unaccepted(reason)),
                 None => riders.push(rider),
             }

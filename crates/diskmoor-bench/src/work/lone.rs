@@ -31,6 +31,9 @@ async fn samples<const N: usize>(
     let rigs = times.len().min(8);
     let share = async |first: usize| {
         let mut rig = Rig::start(cloud, Quotas::On).await?;
+        // The first change of a login also sets things up.
+        let pair = (rig.add_known_instance().await?, rig.sim.add_disk());
+        rig.worker.order(Order::Attach(vec![pair])).await?;
         // Out of step with the others, and not while they start.
         tokio::time::sleep(Duration::from_millis(370) * u32::try_from(rigs + first)?).await;
         let mut taken = Vec::new();
