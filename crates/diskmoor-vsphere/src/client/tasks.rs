@@ -20,7 +20,7 @@ use super::Client;
 use crate::{
     auth::Login,
     lock,
-    soap::{Element, Object, Query, Ref, Request},
+    soap::{Element, Query, Ref, Request},
     wire::{Task, TaskState},
 };
 
@@ -78,12 +78,9 @@ impl TaskWatcher {
         if self.watch(task).await == Some(TaskState::Succeeded) {
             return Ok(Some(Task::succeeded(task.clone())));
         }
-        let query = Query::of([task.clone()]).read("Task", Task::OUTCOME);
-        let read = |object: &Object<'_>| match &object.fault {
-            Some(fault) => Err(fault.error()),
-            None => Task::read(object),
-        };
-        Ok(self.client.retrieve(&query, read).await?.into_iter().find(|t| t.reference == *task))
+        let query = Query::of([task.clone()]).read("Task", &["info"]);
+        let found = self.client.retrieve(&query, Task::read_info).await?;
+        Ok(found.into_iter().find(|found| found.reference == *task))
     }
 
     async fn watch(self: &Arc<Self>, task: &Ref) -> Option<TaskState> {
@@ -92,6 +89,10 @@ impl TaskWatcher {
             board.awaited.push(task.clone());
             let resting = board.failed_at.is_some_and(|at| at.elapsed() < REST_AFTER_FAILURE);
             if !board.polling && !resting {
+                // A server that was restarted can give out the same task IDs again.
+                if lock(&self.cursor).as_ref().is_none_or(|(login, _)| login.strong_count() == 0) {
+                    board.states.clear();
+                }
                 board.polling = true;
                 tokio::spawn(Arc::clone(self).poll_while_awaited());
             }

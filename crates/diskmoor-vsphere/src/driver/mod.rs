@@ -7,8 +7,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use diskmoor_core::{
-    AttachOptions, Attachment, Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId,
-    InstanceStatus, PowerState, Presence, Result, Scope,
+    AttachOptions, Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId, InstanceStatus,
+    PowerState, Presence, Result, Scope,
 };
 use diskmoor_engine::{
     Calls, Change, Charge, DiskRead, Driver, Earlier, Intent, Link, Profile, Progress, Purpose,
@@ -18,10 +18,11 @@ use futures::future::join_all;
 
 use crate::{
     error::unavailable,
-    id::{DiskName, parse_instance},
+    id::{DiskName, Uuid, parse_instance},
     inventory::{Directory, Disk, Instance, Vcenter, read_disks},
     soap::Ref,
-    wire::TaskState,
+    view::attachment,
+    wire::{Bus, TaskState},
 };
 
 #[derive(Debug)]
@@ -35,11 +36,11 @@ pub(crate) struct VsphereDriver {
 pub(crate) struct Operation {
     vcenter: Arc<Vcenter>,
     task: Ref,
-    vm: InstanceId,
+    vm: Uuid,
     /// The VM's `changeVersion` when the task was planned.
     planned_on: String,
-    /// What the task's success proves, if the VM need not be read again for that.
-    proves: Option<Attachment>,
+    /// The one VMDK that it adds, and its UUID. Its success then needs no further read.
+    adds: Option<(DiskId, Uuid)>,
 }
 
 #[async_trait]
@@ -222,11 +223,18 @@ impl Driver for VsphereDriver {
         Ok(match task.state {
             TaskState::Unfinished => Progress::Pending,
             TaskState::Succeeded => {
-                operation.proves.take().map_or(Progress::Ended, Progress::Attached)
+                operation.adds.take().map_or(Progress::Ended, |(path, uuid)| {
+                    self.directory.note_disk(operation.vm, path, uuid);
+                    Progress::Attached(attachment(Some(uuid), Some(Bus::Scsi)))
+                })
             }
             TaskState::Failed if task.error().kind() == ErrorKind::Conflict => {
                 // A unit may have been taken meanwhile. Another try helps only if something changed.
-                let now = reads.instance(&operation.vm).await.ok().and_then(Presence::present);
+                let now = reads
+                    .instance(&operation.vm.instance_id())
+                    .await
+                    .ok()
+                    .and_then(Presence::present);
                 let version = now.as_ref().and_then(|now| now.vm.change_version.as_ref());
                 let changed = version.is_some_and(|version| *version != operation.planned_on);
                 let error = task.error();

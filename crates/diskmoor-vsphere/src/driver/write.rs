@@ -14,7 +14,6 @@ use crate::{
     error::{METHOD_NOT_FOUND, conflict, is_fault, unreadable},
     inventory::{Disk, FirstClass, Instance},
     soap::{Request, Xml},
-    view::attachment,
     wire::{Bus, Devices, VirtualDisk},
 };
 
@@ -93,14 +92,14 @@ pub(super) async fn send(
     }
     let request = write.request(instance, &version)?;
     let task = instance.vcenter.client.write(&request, returned_reference).await?;
-    let proves = match &write {
+    let adds = match &write {
         Write::Reconfigure { add, remove } if add.len() == 1 && remove.is_empty() => {
-            add[0].disk.uuid.map(|uuid| attachment(Some(uuid), Some(Bus::Scsi)))
+            add[0].disk.uuid.map(|uuid| (add[0].disk.id.clone(), uuid))
         }
         _ => None,
     };
-    let (vcenter, vm) = (instance.vcenter.clone(), instance.uuid.instance_id());
-    Ok(Some(Operation { vcenter, task, vm, planned_on: version, proves }))
+    let (vcenter, vm) = (instance.vcenter.clone(), instance.uuid);
+    Ok(Some(Operation { vcenter, task, vm, planned_on: version, adds }))
 }
 
 fn unsent(error: Error) -> Error {

@@ -91,7 +91,7 @@ impl Vcenter {
             .read("VirtualMachine", &properties)
             .read("Task", Task::ACTIVITY);
         let read = |object: &Object<'_>| match (&*object.reference.kind, &object.fault) {
-            ("Task", None) => Task::read(object).map(Found::Task),
+            ("Task", None) => Ok(Found::Task(Task::read_activity(object))),
             // A task that we may not see is another user's, and `changeVersion` guards against it.
             ("Task", Some(fault)) if fault.kind == NO_PERMISSION => Ok(Found::Nothing),
             ("Task", Some(fault)) => Err(fault.error()),

@@ -246,6 +246,13 @@ impl Directory {
         former
     }
 
+    /// Notes a disk that we attached, in case it is renamed before the VM is read again.
+    pub(crate) fn note_disk(&self, vm: Uuid, path: DiskId, disk: Uuid) {
+        if let Some(known) = lock(&self.memory).known.get_mut(&vm) {
+            known.paths.push((path, disk));
+        }
+    }
+
     /// The UUID that a VM had when it could last be read.
     pub(super) fn uuid_at(&self, index: usize, reference: &Ref) -> Option<Uuid> {
         let memory = lock(&self.memory);

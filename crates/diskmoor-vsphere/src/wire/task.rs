@@ -3,7 +3,7 @@
 use diskmoor_core::{Error, ErrorKind, Result};
 
 use crate::{
-    error::Fault,
+    error::{Fault, unreadable},
     soap::{Object, Ref},
 };
 
@@ -35,19 +35,31 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    /// The properties that say how a task ended.
-    pub(crate) const OUTCOME: &[&str] = &["info.state", "info.error"];
-    /// The properties that say what a task is doing.
+    /// The properties that say what a task is doing, in far fewer bytes than its whole `info`.
     pub(crate) const ACTIVITY: &[&str] = &["info.state", "info.descriptionId"];
 
-    pub(crate) fn read(object: &Object<'_>) -> Result<Self> {
-        let description = object.text("info.descriptionId").unwrap_or_default();
-        Ok(Self {
-            reference: object.reference.clone(),
-            state: TaskState::of(object.text("info.state").unwrap_or_default()),
-            action: description.rsplit('.').next().unwrap_or_default().to_lowercase(),
-            fault: object.get("info.error").map(Fault::localized),
-        })
+    pub(crate) fn read_activity(object: &Object<'_>) -> Self {
+        Self::new(&object.reference, object.text("info.state"), object.text("info.descriptionId"))
+    }
+
+    pub(crate) fn read_info(object: &Object<'_>) -> Result<Self> {
+        if let Some(fault) = &object.fault {
+            return Err(fault.error());
+        }
+        let info = object.get("info").ok_or_else(|| unreadable("a task has no info"))?;
+        let task =
+            Self::new(&object.reference, info.text_of("state"), info.text_of("descriptionId"));
+        Ok(Self { fault: info.child("error").map(Fault::localized), ..task })
+    }
+
+    fn new(reference: &Ref, state: Option<&str>, description: Option<&str>) -> Self {
+        let action = description.and_then(|text| text.rsplit('.').next());
+        Self {
+            reference: reference.clone(),
+            state: TaskState::of(state.unwrap_or_default()),
+            action: action.unwrap_or_default().to_lowercase(),
+            fault: None,
+        }
     }
 
     pub(crate) fn succeeded(reference: Ref) -> Self {

@@ -1,14 +1,99 @@
 //! The contract on the simulator, and vSphere's own traps.
 
 mod adapter;
+mod disks;
+mod logins;
+mod samples;
+mod scene;
+mod vms;
+mod writes;
 
 use std::process::ExitCode;
 
 use adapter::Disks;
-use diskmoor_testkit::SimRig;
+use diskmoor_testkit::{SimRig, add_tests};
 
 fn main() -> ExitCode {
     let suite = diskmoor_testkit::suite(Disks::Vmdk)
         .variant("first_class", || SimRig::start(Disks::FirstClass));
+    let suite = add_tests!(
+        suite,
+        disks::{
+            a_vsan_folder_is_known_by_both_names,
+            an_untranslated_vsan_name_is_never_detached,
+            a_disk_under_snapshots_is_attached_and_stays,
+            the_longest_snapshot_chain_is_read,
+            the_base_of_a_linked_clone_is_in_use_and_not_removed,
+            a_disk_that_storage_vmotion_renamed_is_not_detached,
+            a_path_stays_data,
+            a_datastore_name_is_unique_only_in_its_datacenter,
+            an_unknown_datastore_is_not_a_deleted_disk,
+            a_holder_that_shows_no_devices_keeps_its_disks,
+            a_holder_that_may_not_be_read_is_not_overlooked,
+            a_new_holder_shows_on_a_crowded_datastore,
+            a_first_class_disk_is_the_same_by_path,
+            a_first_class_disk_is_made_to_outlive_its_vm,
+            what_a_first_class_disk_cannot_do_is_refused_early,
+            a_datastore_that_cannot_be_asked_is_no_proof,
+            the_boot_disk_is_told_from_data_disks,
+        },
+        logins::{
+            one_login_is_shared_renewed_and_ended,
+            a_view_that_died_with_its_session_is_no_empty_list,
+            an_abandoned_login_is_still_ended,
+            a_wrong_password_is_sent_once_and_a_new_one_at_once,
+            a_thumbprint_pins_the_certificate,
+            vsphere_conf_is_read_however_it_was_saved,
+            an_awkward_password_arrives_as_it_is,
+            a_bad_configuration_says_what_is_wrong,
+            gone_needs_a_miss_on_every_vcenter,
+        },
+        samples::{
+            a_login,
+            a_refused_login,
+            an_empty_search_is_checked_against_the_list,
+            a_vm_on_vsan,
+            a_snapshot_chain,
+            a_finished_task,
+        },
+        vms::{
+            a_vm_out_of_reach_is_unknown_and_shows_no_disks,
+            a_missed_lookup_is_no_proof_while_a_vm_is_inaccessible,
+            an_inaccessible_vm_that_was_known_hides_no_other,
+            an_empty_device_list_is_an_error,
+            a_vm_registered_anew_is_found_again,
+            a_swapped_or_instance_uuid_names_the_same_vm,
+            an_exact_uuid_beats_a_swapped_one,
+            a_duplicate_uuid_is_refused,
+            a_known_vm_is_not_stopped_while_its_copy_runs,
+            a_copy_in_another_datacenter_is_set_aside,
+            the_wrong_datacenter_is_never_gone,
+            the_wrong_vcenter_never_gets_the_password,
+            a_denial_inside_a_200_is_a_denial,
+            a_damaged_answer_is_never_gone_stopped_or_detached,
+            an_older_vcenter_is_not_asked_what_it_does_not_know,
+            rest_can_veto_stopped,
+            rest_never_establishes_stopped,
+        },
+        writes::{
+            a_reused_key_never_pulls_another_disk,
+            a_unit_taken_meanwhile_is_planned_again,
+            a_controller_is_added_in_a_task_of_its_own,
+            every_device_on_a_controller_takes_a_unit,
+            a_vm_takes_59_disks_and_no_more,
+            sixteen_disks_take_at_most_two_writes,
+            one_bad_disk_does_not_fail_the_others,
+            both_kinds_of_disk_mix_on_one_vm,
+            modes_are_as_asked_and_no_file_is_touched,
+            a_suspended_vm_is_not_changed,
+            a_locked_disk_is_not_tried_twice,
+            a_missing_privilege_is_named,
+            a_task_is_followed_without_the_long_poll_or_the_task,
+            a_session_that_ends_during_a_task_is_renewed,
+            an_attach_takes_six_requests_and_leaves_nothing_behind,
+            a_fleet_is_read_in_a_few_requests,
+            a_lost_page_is_not_a_short_list,
+        },
+    );
     suite.run()
 }

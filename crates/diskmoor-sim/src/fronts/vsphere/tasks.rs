@@ -39,17 +39,26 @@ impl<'a> Task<'a> {
             ),
             Self::Power(description) => (*description, &OperationState::Running),
         };
-        let word = |word: &str| Value::Typed("TaskInfoState", word.to_owned());
-        Some(match (path, state) {
-            ("info.descriptionId", _) => Value::text(description),
-            ("info.state", OperationState::Queued) => word("queued"),
-            ("info.state", OperationState::Running) => word("running"),
-            ("info.state", OperationState::Succeeded) => word("success"),
-            ("info.state", OperationState::Failed(_)) => word("error"),
-            ("info.error", OperationState::Failed(failure)) => {
-                Value::Typed("LocalizedMethodFault", Fault::of_task(failure).localized())
+        let (word, error) = match state {
+            OperationState::Queued => ("queued", None),
+            OperationState::Running => ("running", None),
+            OperationState::Succeeded => ("success", None),
+            OperationState::Failed(failure) => ("error", Some(Fault::of_task(failure).localized())),
+        };
+        Some(match path {
+            "info.descriptionId" => Value::text(description),
+            "info.state" => Value::Typed("TaskInfoState", word.to_owned()),
+            "info.error" => {
+                error.map_or(Value::Unset, |xml| Value::Typed("LocalizedMethodFault", xml))
             }
-            ("info.error", _) => Value::Unset,
+            "info" => {
+                let error = error.map(|xml| format!("<error>{xml}</error>")).unwrap_or_default();
+                let info = format!(
+                    "<descriptionId>{description}</descriptionId><state>{word}</state>\
+                     <cancelled>false</cancelled><cancelable>false</cancelable>{error}"
+                );
+                Value::Typed("TaskInfo", info)
+            }
             _ => return None,
         })
     }
