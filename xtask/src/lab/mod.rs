@@ -7,6 +7,7 @@ mod azure;
 mod google;
 mod moto;
 mod openstack;
+mod vcsim;
 
 use std::{fs, path::PathBuf, process::Command};
 
@@ -24,6 +25,7 @@ const LABS: &[(&str, Run)] = &[
     ("google", google::run),
     ("moto", moto::run),
     ("openstack", openstack::run),
+    ("vcsim", vcsim::run),
 ];
 
 /// The arguments of `lab`.
