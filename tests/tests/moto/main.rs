@@ -6,7 +6,7 @@ mod tally;
 use std::process::ExitCode;
 
 use diskmoor_contract::{Condition, Rig, Step};
-use diskmoor_tests::{Diskmoor, walk_through};
+use diskmoor_tests::{Diskmoor, live_check, walk_through};
 
 use self::rig::{ACCESS_KEY_ID, MotoRig, REGION, SECRET, ZONE};
 
@@ -17,6 +17,7 @@ fn main() -> ExitCode {
             "cli::reads_kubernetes_ids_of_a_stopped_instance",
             reads_kubernetes_ids_of_a_stopped_instance,
         )
+        .test("cli::check_and_smoke_pass", check_and_smoke_pass)
         .test("sts_tells_the_account", sts_tells_the_account)
         .run()
 }
@@ -56,6 +57,16 @@ async fn reads_kubernetes_ids_of_a_stopped_instance() -> Step {
 
     let elsewhere = format!("aws:///eu-west-1a/{instance}");
     assert_eq!(cli.error(&["exists", &elsewhere])["kind"], "invalid_input");
+    Ok(())
+}
+
+async fn check_and_smoke_pass() -> Step {
+    let rig = MotoRig::new()?;
+    let (first, second) = (rig.create_instance().await?, rig.create_instance().await?);
+    let volume = rig.create_disk().await?;
+    let (node, handle) = (format!("aws:///{ZONE}/{first}"), format!("aws://{ZONE}/{volume}"));
+    live_check(&cli().env("AWS_ENDPOINT_URL", &rig.url), "aws", &node, second.as_str(), &handle);
+    assert!(rig.holders(&volume).await?.is_empty());
     Ok(())
 }
 
