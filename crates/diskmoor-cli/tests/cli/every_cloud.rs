@@ -9,7 +9,10 @@ use diskmoor_sim::{
 use diskmoor_tests::{Outcome, walk_through};
 use serde_json::json;
 
-use crate::simulated::Simulated;
+use crate::{
+    check::{check_frees_the_disk_after_ctrl_c, check_passes_and_leaves_the_disk_free},
+    simulated::Simulated,
+};
 
 macro_rules! on_every_cloud {
     ($($test:ident),+ $(,)?) => {
@@ -42,6 +45,8 @@ on_every_cloud!(
     logs_hold_no_secret,
     tls_works_with_a_private_ca,
     an_account_can_be_pinned,
+    check_passes_and_leaves_the_disk_free,
+    check_frees_the_disk_after_ctrl_c,
 );
 
 fn the_walk_through_holds(cloud: Cloud) {

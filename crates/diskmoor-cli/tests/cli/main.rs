@@ -4,6 +4,7 @@
 
 #![cfg(test)]
 
+mod check;
 mod demo;
 mod every_cloud;
 mod simulated;
