@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod conformance;
 pub mod lab;
+pub mod proto;
 pub mod simulate;
 pub mod smoke;
 pub mod support;
@@ -24,6 +25,8 @@ enum Command {
     Lab(lab::Args),
     /// Write docs/conformance.md from the contract suite's result files
     Conformance(conformance::Args),
+    /// Generate the CSI crate's gRPC code from its .proto file
+    Proto(proto::Args),
     /// Run `diskmoor check` on the real account that the environment names
     Smoke(smoke::Args),
     /// Measure the providers against the simulator
@@ -38,6 +41,7 @@ impl Xtask {
         match self.command {
             Command::Lab(args) => lab::run(&args),
             Command::Conformance(args) => conformance::run(&args),
+            Command::Proto(args) => proto::run(&args),
             Command::Smoke(args) => smoke::run(&args),
             Command::Bench(args) => bench::run(&args),
             Command::Simulate(args) => simulate::run(&args),

@@ -1,0 +1,119 @@
+//! The Controller calls.
+
+use std::sync::Arc;
+
+use diskmoor_core::{Capabilities, DiskId, DiskStatus, InstanceId, Presence, VolumeProvider};
+
+use crate::{
+    Code, ControllerCapability, PublishContext, PublishRequest, Status, VolumeCapability,
+    jobs::{Direction, Job, Jobs, Target},
+    records::Records,
+    request::require,
+};
+
+/// CSI's Controller calls for attach and detach. Clones share their state.
+///
+/// A publish or unpublish runs in a Tokio task of its own. If its future is dropped, as on a
+/// deadline, the work goes on until the provider's timeout, and a repeat joins it with no second
+/// write. The opposite call cancels work that is unsent, and otherwise waits for it.
+#[derive(Clone, Debug)]
+pub struct Controller(Arc<Shared>);
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) provider: Arc<dyn VolumeProvider>,
+    pub(crate) records: Records,
+    can: Capabilities,
+    jobs: Arc<Jobs>,
+}
+
+/// The answer of `ValidateVolumeCapabilities` for a volume that exists.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Validation {
+    /// The volume has every capability that was asked about.
+    Confirmed,
+    /// It lacks one, or the cloud does not show it, for this reason.
+    Unconfirmed(String),
+}
+
+impl Controller {
+    /// A controller over `provider`, which its owner still has to shut down.
+    pub fn new(provider: Arc<dyn VolumeProvider>) -> Self {
+        let (can, records, jobs) = (provider.capabilities(), Records::default(), Arc::default());
+        Self(Arc::new(Shared { provider, records, can, jobs }))
+    }
+
+    /// `ControllerGetCapabilities`. A driver that provisions adds its own.
+    pub fn capabilities(&self) -> Vec<ControllerCapability> {
+        use ControllerCapability::{
+            PublishReadonly, PublishUnpublishVolume, SingleNodeMultiWriter,
+        };
+        let mut listed = vec![PublishUnpublishVolume, SingleNodeMultiWriter];
+        listed.extend(self.0.can.read_only.then_some(PublishReadonly));
+        listed
+    }
+
+    /// `ControllerPublishVolume`: returns when the volume is usable on the node.
+    pub async fn publish(&self, request: PublishRequest) -> Result<PublishContext, Status> {
+        let (shared, options) = (Arc::clone(&self.0), request.options(&self.0.can)?);
+        let work = |job: Arc<Job>| async move { shared.publish(&job, request, options).await };
+        self.0.jobs.run(Direction::Publish, work).await
+    }
+
+    /// `ControllerUnpublishVolume`: succeeds only when the volume is certainly off the node, or off
+    /// every node if `node_id` is empty.
+    pub async fn unpublish(&self, volume_id: &str, node_id: &str) -> Result<(), Status> {
+        require("volume_id", volume_id)?;
+        let (shared, disk) = (Arc::clone(&self.0), DiskId::new(volume_id));
+        let instance = (!node_id.is_empty()).then(|| InstanceId::new(node_id));
+        let work =
+            |job: Arc<Job>| async move { shared.unpublish(&job, Target { disk, instance }).await };
+        self.0.jobs.run(Direction::Unpublish, work).await
+    }
+
+    /// `ValidateVolumeCapabilities`.
+    pub async fn validate(
+        &self,
+        volume_id: &str,
+        capabilities: &[VolumeCapability],
+    ) -> Result<Validation, Status> {
+        require("volume_id", volume_id)?;
+        if capabilities.is_empty() {
+            return Err(Status::missing("volume_capabilities"));
+        }
+        let Presence::Present(disk) = self.0.read_disk(&DiskId::new(volume_id)).await? else {
+            return Err(Status::new(Code::NotFound, format!("{volume_id} does not exist")));
+        };
+        let lack = |capability: &VolumeCapability| match capability.options(false, &self.0.can) {
+            Ok(options) if options.shared && !disk.shareable => {
+                Some(format!("the cloud does not show {volume_id} as made for several nodes"))
+            }
+            outcome => outcome.err(),
+        };
+        Ok(capabilities
+            .iter()
+            .find_map(lack)
+            .map_or(Validation::Confirmed, Validation::Unconfirmed))
+    }
+}
+
+impl Shared {
+    pub(crate) async fn resolve(
+        &self,
+        instance: &InstanceId,
+        disk: &DiskId,
+    ) -> Result<(InstanceId, DiskId), Status> {
+        let instance = self.provider.resolve_instance(instance).await.map_err(Status::of_lookup)?;
+        let disk = self.provider.resolve_disk(disk, Some(&instance)).await;
+        Ok((instance, disk.map_err(Status::of_lookup)?))
+    }
+
+    pub(crate) async fn read_disk(&self, disk: &DiskId) -> Result<Presence<DiskStatus>, Status> {
+        match self.provider.inspect_disks(std::slice::from_ref(disk)).await.remove(disk) {
+            Some(answer) => answer.map_err(Status::of_lookup),
+            None => {
+                Err(Status::new(Code::Internal, format!("the provider said nothing of {disk}")))
+            }
+        }
+    }
+}

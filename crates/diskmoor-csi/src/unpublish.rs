@@ -1,0 +1,67 @@
+//! The work of one unpublish. Its OK lets another node write, so it always comes from the cloud.
+
+use diskmoor_core::{DetachOptions, DiskId, InstanceId};
+
+use crate::{
+    Code, Status,
+    controller::Shared,
+    jobs::{Job, Target},
+    status::Result,
+};
+
+/// How often the holders are cleared before we take it that someone keeps adding more.
+const SWEEPS: u32 = 3;
+
+impl Shared {
+    pub(crate) async fn unpublish(&self, job: &Job, asked: Target) -> Result<()> {
+        let (instance, disk) = match &asked.instance {
+            Some(instance) => {
+                let (instance, disk) = self.resolve(instance, &asked.disk).await?;
+                (Some(instance), disk)
+            }
+            None => {
+                let disk = self.provider.resolve_disk(&asked.disk, None).await;
+                (None, disk.map_err(Status::of_lookup)?)
+            }
+        };
+        let target = Target { disk, instance };
+        job.place(target.clone(), None).await?;
+        self.records.forget(&target);
+        match &target.instance {
+            Some(node) => self.detach(node, &target.disk).await,
+            None => self.detach_everywhere(&target.disk).await,
+        }
+    }
+
+    async fn detach(&self, node: &InstanceId, volume: &DiskId) -> Result<()> {
+        let detached = self.provider.detach(node, volume, &DetachOptions::default()).await;
+        detached.map_err(Status::of_lookup)?;
+        tracing::info!(%volume, %node, "unpublished");
+        Ok(())
+    }
+
+    async fn detach_everywhere(&self, volume: &DiskId) -> Result<()> {
+        let mut holders = self.holders(volume).await?;
+        for _ in 0..SWEEPS {
+            if holders.is_empty() {
+                break;
+            }
+            // One holder's refusal is no reason to leave the disk on the others.
+            let mut outcome = Ok(());
+            for node in &holders {
+                outcome = outcome.and(self.detach(node, volume).await);
+            }
+            outcome?;
+            holders = self.holders(volume).await?;
+        }
+        match holders.first() {
+            None => Ok(()),
+            Some(node) => Err(Status::new(Code::Aborted, format!("{node} still holds {volume}"))),
+        }
+    }
+
+    async fn holders(&self, volume: &DiskId) -> Result<Vec<InstanceId>> {
+        let disk = self.read_disk(volume).await?.present();
+        Ok(disk.into_iter().flat_map(|disk| disk.holders.into_keys()).collect())
+    }
+}
