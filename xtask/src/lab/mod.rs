@@ -4,6 +4,7 @@
 //! `tests/tests/NAME/`.
 
 mod azure;
+mod csi;
 mod google;
 mod moto;
 mod openstack;
@@ -22,6 +23,7 @@ type Run = fn(&Lab) -> Result<()>;
 const LABS: &[(&str, Run)] = &[
     // ("name", name::run),
     ("azure", azure::run),
+    ("csi", csi::run),
     ("google", google::run),
     ("moto", moto::run),
     ("openstack", openstack::run),
