@@ -6,6 +6,7 @@ mod context;
 mod failure;
 mod id_list;
 mod logging;
+mod monitoring;
 mod output;
 mod progress;
 mod signals;

@@ -4,6 +4,8 @@ mod attach;
 mod attached;
 mod check;
 mod completions;
+#[cfg(unix)]
+mod csi;
 mod demo;
 mod detach;
 mod disk;
@@ -36,6 +38,9 @@ pub(crate) enum Command {
     Demo,
     /// Run the contract's safe cases on your own account, with a scratch disk
     Check(check::Args),
+    /// Serve CSI's attach and detach calls; it neither provisions nor mounts
+    #[cfg(unix)]
+    Csi(csi::Args),
     /// Print the completion script for a shell
     Completions(completions::Args),
 }
@@ -53,6 +58,8 @@ impl Command {
             Self::Move(args) => move_disk::run(args, context).await,
             Self::Demo => demo::run(context).await,
             Self::Check(args) => check::run(args, context).await,
+            #[cfg(unix)]
+            Self::Csi(args) => csi::run(args, context).await,
             Self::Completions(args) => completions::run(args),
         }
     }
@@ -65,6 +72,10 @@ impl Command {
     /// A service logs at `info`, and the first signal only cancels its [`Context::stop`]. Any
     /// other command is dropped where it stands.
     pub(crate) fn is_service(&self) -> bool {
-        false
+        match self {
+            #[cfg(unix)]
+            Self::Csi(_) => true,
+            _ => false,
+        }
     }
 }
