@@ -1,5 +1,7 @@
 //! What the benchmark and its workers say to each other, one JSON line at a time.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 /// An instance and a disk.
@@ -41,12 +43,22 @@ pub(crate) enum Order {
         disks_each: usize,
         changes: usize,
     },
+    /// Starts the CSI service over an in-memory cloud, and leaves it running.
+    ServeCsi {
+        endpoint: String,
+        disks: usize,
+        round_trip: Duration,
+    },
+    /// Only answers.
+    Report,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Done {
     pub(crate) seconds: f64,
     pub(crate) cpu_seconds: f64,
+    /// Since the process began, so work between orders is in it.
+    pub(crate) cpu_seconds_so_far: f64,
     /// The most that the process has ever held.
     pub(crate) peak_megabytes: f64,
     /// What it holds afterwards.

@@ -18,6 +18,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use crate::{
     protocol::{Done, Order, Pair},
     usage,
+    work::csi,
 };
 
 type Provider = Arc<dyn VolumeProvider>;
@@ -31,7 +32,8 @@ pub(crate) async fn serve() -> Result<()> {
         let mut done = Done::default();
         let timed = obey(order, &mut provider, &mut done.errors).await?;
         done.seconds = timed.unwrap_or(began.elapsed()).as_secs_f64();
-        done.cpu_seconds = usage::cpu_seconds() - cpu;
+        done.cpu_seconds_so_far = usage::cpu_seconds();
+        done.cpu_seconds = done.cpu_seconds_so_far - cpu;
         done.peak_megabytes = usage::megabytes("VmHWM")?;
         done.megabytes = usage::megabytes("VmRSS")?;
         done.tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
@@ -74,6 +76,10 @@ async fn obey(
         Order::Reconcile { nodes, disks_each, changes } => {
             return reconcile(nodes, disks_each, changes).await.map(Some);
         }
+        Order::ServeCsi { endpoint, disks, round_trip } => {
+            csi::serve(&endpoint, disks, round_trip).await?;
+        }
+        Order::Report => {}
     }
     Ok(None)
 }

@@ -1,6 +1,7 @@
 //! What is measured.
 
 mod burst;
+pub(crate) mod csi;
 mod fleet;
 mod lone;
 
@@ -26,6 +27,8 @@ pub(crate) enum Work {
     Reconciler,
     /// 100,000 operations, a tenth of them abandoned
     Churn,
+    /// 1,000 calls at once on the CSI service
+    Csi,
 }
 
 pub(crate) struct Plan {
@@ -66,6 +69,7 @@ impl Work {
             Self::Fleet => plan.in_turn(fleet::inspection).await,
             Self::Reconciler => Ok(fleet::reconciler(plan).await?.rows),
             Self::Churn => plan.in_turn(fleet::churn).await,
+            Self::Csi => Ok(csi::calls(plan).await?.rows),
         }
     }
 }
