@@ -119,9 +119,10 @@ impl<D: Driver> Engine<D> {
             }
         };
         result.map_err(|error| {
-            // A write of this very change may be under way in a job ahead of ours.
+            // A write of this very change may be under way in a job ahead of ours, or left unknown.
             let ahead = lock(&self.0.lanes).under_way(&disk) == Some((&instance, goal.transit()));
-            let may_have_happened = error.may_have_happened() || stepped_aside || ahead;
+            let unknown = lock(&self.0.ledger).unknown(&instance, &disk) == Some(goal.transit());
+            let may_have_happened = error.may_have_happened() || stepped_aside || ahead || unknown;
             let what = if goal.is_attach() {
                 format!("cannot attach {disk} to {instance}")
             } else {

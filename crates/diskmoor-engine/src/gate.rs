@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use diskmoor_core::{Attachment, Error, InstanceId};
+use diskmoor_core::{AttachState, Attachment, Error, InstanceId};
 use futures::FutureExt;
 use tokio::{sync::oneshot, time::Instant};
 use tracing::Instrument;
@@ -38,8 +38,8 @@ pub(crate) enum Verdict {
     Unread(Error),
     /// Something that should pass stands in the way.
     Blocked(Error),
-    /// The cloud is at work on the disk or the instance.
-    UnderWay { attaching: bool },
+    /// The cloud is at work, and may be taking the disk through this state; or reads have yet to settle.
+    UnderWay(Option<AttachState>),
     /// A write went out for a group of this size. A withdrawal is the detach of a hung attach.
     Wrote { group: usize, withdrawal: bool, result: Written },
 }

@@ -40,6 +40,8 @@ struct State {
     waiters_so_far: u64,
     /// A write may have reached the cloud, and its outcome is not known.
     in_doubt: bool,
+    /// The cloud last showed this change as under way, whoever sent it.
+    shown: bool,
     /// Its result is decided, so no round may send for it any more.
     closed: bool,
     ended: bool,
@@ -49,6 +51,12 @@ struct State {
     hurried: bool,
     /// Why it has not finished yet.
     obstacle: Option<Error>,
+}
+
+impl State {
+    fn is_wanted(&self) -> bool {
+        !self.waiters.is_empty() && !self.opposed
+    }
 }
 
 impl Job {
@@ -91,10 +99,10 @@ impl Job {
         Waiter { job: Arc::clone(self), number: state.waiters_so_far, receiver }
     }
 
-    /// Takes the right to send. After this the job cannot be cancelled; false if it already was.
-    pub(crate) fn commit(&self) -> bool {
+    /// Takes the right to send. After this the job cannot be cancelled.
+    pub(crate) fn commit(&self, even_if_unwanted: bool) -> bool {
         let mut state = lock(&self.state);
-        let open = !state.ended && !state.closed;
+        let open = !state.ended && !state.closed && (even_if_unwanted || state.is_wanted());
         state.in_doubt |= open;
         open
     }
@@ -127,6 +135,15 @@ impl Job {
     /// Asks the job to step aside when it is next only waiting.
     pub(crate) fn hurry(&self) {
         lock(&self.state).hurried = true;
+    }
+
+    pub(crate) fn note_shown(&self, shown: bool) {
+        lock(&self.state).shown = shown;
+    }
+
+    pub(crate) fn may_happen(&self) -> bool {
+        let state = lock(&self.state);
+        state.in_doubt || state.shown
     }
 
     pub(crate) fn note_obstacle(&self, obstacle: Option<Error>) {
@@ -164,8 +181,7 @@ impl Job {
 
     /// Whether anyone still wants the change itself, rather than just its end.
     pub(crate) fn is_wanted(&self) -> bool {
-        let state = lock(&self.state);
-        !state.waiters.is_empty() && !state.opposed
+        lock(&self.state).is_wanted()
     }
 
     /// The state that the job's write, if it has one under way, puts the disk in.
@@ -218,7 +234,7 @@ impl Drop for Waiter {
 }
 
 fn timeout_error(state: &State, waited: Duration) -> Error {
-    let may_happen = state.in_doubt || !state.waiters.is_empty();
+    let may_happen = state.in_doubt || state.shown || !state.waiters.is_empty();
     let text = format!("not done after {waited:?}");
     let error = match &state.obstacle {
         // What stood in the way says more than "timeout" does.

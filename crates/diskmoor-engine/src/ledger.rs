@@ -57,7 +57,7 @@ impl Ledger {
         self.expiries.push_back((until, pair(instance, disk)));
     }
 
-    /// A new write is going out, so what the last one led to says nothing any more.
+    /// A new write was accepted, so what the last one led to says nothing any more.
     pub(crate) fn expect_nothing(&mut self, instance: &InstanceId, disk: &DiskId) {
         self.expected.remove(&pair(instance, disk));
     }
@@ -103,6 +103,11 @@ impl Ledger {
         self.unknown.insert(pair(instance, disk), was);
         let held = was == AttachState::Attaching;
         self.expect(instance, disk, if held { Expected::Held(None) } else { Expected::Free });
+    }
+
+    /// The change that was given up on this pair, if one was.
+    pub(crate) fn unknown(&self, instance: &InstanceId, disk: &DiskId) -> Option<AttachState> {
+        self.unknown.get(&pair(instance, disk)).copied()
     }
 
     /// The pair was seen at rest.

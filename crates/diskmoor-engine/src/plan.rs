@@ -14,7 +14,9 @@ use crate::{
     lock,
 };
 
-const SETTLING: Verdict = Verdict::UnderWay { attaching: false };
+const SETTLING: Verdict = Verdict::UnderWay(None);
+const ATTACHING: Verdict = Verdict::UnderWay(Some(AttachState::Attaching));
+const DETACHING: Verdict = Verdict::UnderWay(Some(AttachState::Detaching));
 
 pub(crate) enum Step<D: Driver> {
     ReadDisk,
@@ -108,8 +110,8 @@ impl<D: Driver> Scene<'_, D> {
             Link::Attaching if attempt.hung => {
                 self.send(Goal::Detach(DetachOptions::default()), link, attempt)
             }
-            Link::Attaching => Step::Conclude(Verdict::UnderWay { attaching: true }),
-            Link::Detaching => Step::Conclude(SETTLING),
+            Link::Attaching => Step::Conclude(ATTACHING),
+            Link::Detaching => Step::Conclude(DETACHING),
             Link::Detached | Link::Broken | Link::NeedsDisk => match self.disk {
                 None => Step::ReadDisk,
                 Some(Presence::Gone) => stopped_by(disk_not_found()),
@@ -128,8 +130,8 @@ impl<D: Driver> Scene<'_, D> {
                 ErrorKind::Conflict,
                 "it is the instance's boot disk, which is never detached",
             )),
-            Link::Attaching if !may_abort => Step::Conclude(Verdict::UnderWay { attaching: true }),
-            Link::Detaching if !options.force || attempt.confirming => Step::Conclude(SETTLING),
+            Link::Attaching if !may_abort => Step::Conclude(ATTACHING),
+            Link::Detaching if !options.force || attempt.confirming => Step::Conclude(DETACHING),
             link => self.send(Goal::Detach(options.clone()), link, attempt),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
-use diskmoor_core::{Attachment, Error, ErrorKind};
+use diskmoor_core::{AttachState, Attachment, Error, ErrorKind};
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
@@ -43,7 +43,7 @@ impl<D: Driver> Shared<D> {
 
         // First the ledger, so that whoever hears of the end finds it there.
         let in_doubt = job.close();
-        let result = result.map_err(|error| error.with_may_have_happened(in_doubt));
+        let result = result.map_err(|error| error.with_may_have_happened(job.may_happen()));
         match &result {
             Ok(attachment) => {
                 let mut ledger = lock(&self.ledger);
@@ -124,6 +124,11 @@ impl<'a, D: Driver> Pursuit<'a, D> {
     }
 
     fn judge(&mut self, verdict: Verdict) -> Next {
+        if !matches!(verdict, Verdict::Unread(_)) {
+            let transit = self.job.goal.transit();
+            self.job
+                .note_shown(matches!(verdict, Verdict::UnderWay(Some(shown)) if shown == transit));
+        }
         match verdict {
             Verdict::Done(attachment) => done(attachment),
             Verdict::Refused(error) => fail(match &self.last_failure {
@@ -137,10 +142,10 @@ impl<'a, D: Driver> Pursuit<'a, D> {
                 self.failures += u32::from(!self.job.is_wanted());
                 if self.is_exhausted() { fail(error) } else { self.wait() }
             }
-            Verdict::UnderWay { attaching } => {
+            Verdict::UnderWay(shown) => {
                 self.job.note_obstacle(None);
                 let since = self.attaching_since.unwrap_or_else(Instant::now);
-                self.attaching_since = attaching.then_some(since);
+                self.attaching_since = (shown == Some(AttachState::Attaching)).then_some(since);
                 self.wait()
             }
             Verdict::Wrote { group, withdrawal, result } => self.wrote(group, withdrawal, result),

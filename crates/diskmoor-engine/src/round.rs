@@ -127,16 +127,20 @@ impl<'a, D: Driver> Round<'a, D> {
         if intent == Intent::default() {
             return Some(look);
         }
-        let verdict = match self.shared.driver.earlier_work(&look.instance, intent).await {
+        let failure = match self.shared.driver.earlier_work(&look.instance, intent).await {
             Ok(Earlier::None) => return Some(look),
             Ok(Earlier::Ended) => return self.look(look.members).await,
-            Ok(Earlier::Running) => Verdict::UnderWay { attaching: false },
-            Err(error) => Verdict::Unread(error),
+            Ok(Earlier::Running) => None,
+            Err(error) => Some(error),
         };
         for Member { ticket, step, .. } in look.members {
             match step {
                 Step::Conclude(refused @ Verdict::Refused(_)) => ticket.answer(refused),
-                _ => ticket.answer(verdict.clone()),
+                _ => {
+                    // For all we know, that work is this very change.
+                    let running = Verdict::UnderWay(Some(ticket.job.goal.transit()));
+                    ticket.answer(failure.clone().map_or(running, Verdict::Unread));
+                }
             }
         }
         None
@@ -159,7 +163,7 @@ impl<'a, D: Driver> Round<'a, D> {
         if let Some(veto) = &ticket.attempt.veto {
             return Verdict::Refused(veto.clone());
         }
-        if !self.shared.profile.clears_leftovers || !job.commit() {
+        if !self.shared.profile.clears_leftovers || !job.commit(true) {
             let text = "the instance is gone, but the cloud has not let the disk go yet";
             return Verdict::Blocked(Error::new(ErrorKind::Timeout, text));
         }
@@ -171,12 +175,17 @@ impl<'a, D: Driver> Round<'a, D> {
     async fn send(&self, Look { instance, members }: Look<D>) {
         let (mut tickets, mut changes) = (Vec::new(), Vec::new());
         for Member { ticket, step, .. } in members {
-            if let Step::Send(change) = step
-                && ticket.job.commit()
-            {
-                lock(&self.shared.ledger).expect_nothing(self.instance, &change.disk);
+            let Step::Send(change) = step else { continue };
+            // An attach in doubt may be queued unseen, and only a resend learns that. Nothing else
+            // is worth sending for a caller that has left, least of all a detach.
+            let even_if_unwanted = ticket.job.goal.is_attach()
+                && !(ticket.attempt.confirming && change.goal.is_attach());
+            if ticket.job.commit(even_if_unwanted) {
                 tickets.push(ticket);
                 changes.push(change);
+            } else {
+                let text = "given up: nobody waits for it, and reads do not show it made";
+                ticket.answer(Verdict::Refused(Error::new(ErrorKind::Conflict, text)));
             }
         }
         if changes.is_empty() {
@@ -200,6 +209,11 @@ impl<'a, D: Driver> Round<'a, D> {
             }
         }
         let group = riders.len();
+        if sent.is_ok() {
+            // Not before: after a refusal, reads should still show what they should have shown.
+            let mut ledger = lock(&self.shared.ledger);
+            riders.iter().for_each(|r| ledger.expect_nothing(self.instance, &r.ticket.job.disk));
+        }
         let result = match sent {
             Ok(Some(operation)) => self.follow(operation, &mut riders).await,
             Ok(None) => Written::Over,
@@ -263,7 +277,7 @@ impl<D: Driver> Look<D> {
                 Step::Send(_) => self.members.push(member),
                 Step::Conclude(verdict) => member.ticket.answer(verdict),
                 // The last read of the instance raised a new question, which the next round answers.
-                Step::ReadDisk => member.ticket.answer(Verdict::UnderWay { attaching: false }),
+                Step::ReadDisk => member.ticket.answer(Verdict::UnderWay(None)),
             }
         }
         (!self.members.is_empty()).then_some(self)

@@ -75,7 +75,11 @@ impl Driver for Cloud {
     type Operation = ();
 
     fn profile(&self) -> Profile {
-        Profile { changes_per_write: 64, ..Profile::new(Capabilities::default()) }
+        Profile {
+            changes_per_write: 64,
+            stale_window: Duration::from_secs(4),
+            ..Profile::new(Capabilities::default())
+        }
     }
 
     fn calls(&self) -> &Calls {

@@ -76,3 +76,32 @@ async fn a_panic_in_a_driver_fails_its_change_and_no_later_one() {
     assert_eq!(attach(&engine, "vm", "panic").await.unwrap_err().kind(), ErrorKind::Other);
     attach(&engine, "vm", "disk").await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_detach_in_doubt_is_not_sent_again_once_its_caller_has_left() {
+    let engine = unpaced();
+    engine.driver().state().attached.insert(("vm".into(), "disk".into()));
+    let lost = Error::new(ErrorKind::Unavailable, "no reply").with_may_have_happened(true);
+    engine.driver().state().send_errors.push(lost);
+    let options = DetachOptions::default().timeout(Duration::from_millis(50));
+    let error = engine.detach(&"vm".into(), &"disk".into(), &options).await.unwrap_err();
+    assert!(error.may_have_happened());
+    sleep(Duration::from_secs(600)).await;
+    assert_eq!(engine.driver().logged("write").len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_read_after_a_refused_detach_is_not_believed() {
+    let engine = unpaced();
+    attach(&engine, "vm", "disk").await.unwrap();
+    engine.driver().state().send_errors.push(Error::new(ErrorKind::Throttled, "slow down"));
+    let lag = async {
+        sleep(Duration::from_millis(50)).await;
+        let truth = std::mem::take(&mut engine.driver().state().attached);
+        sleep(Duration::from_secs(2)).await;
+        engine.driver().state().attached = truth;
+    };
+    let (vm, disk, options) = ("vm".into(), "disk".into(), DetachOptions::default());
+    tokio::join!(engine.detach(&vm, &disk, &options), lag).0.unwrap();
+    assert!(engine.driver().state().attached.is_empty());
+}
