@@ -22,6 +22,8 @@ pub(crate) enum Step {
     Withdraw(InstanceId),
     /// The disk is wanted on the node again.
     Restore(InstanceId),
+    /// A detach must not come before the node's first publication.
+    PublishNow(InstanceId),
     Cancel,
     Attach(InstanceId),
     Detach(InstanceId, Grounds),
@@ -161,15 +163,21 @@ impl<'a> Decider<'a> {
                 (_, None) => None,
             };
             if let Some(grounds) = grounds
-                && self.may_retry(hold.detach_backoff.as_ref())
                 && self.may_start()
             {
-                self.decision.steps.push(Step::Detach(node.clone(), grounds));
+                let state = self.nodes.get(node);
+                let unpublished =
+                    state.is_some_and(|n| n.standing.is_ours() && n.revision.is_none());
+                self.decision.steps.push(if unpublished {
+                    Step::PublishNow(node.clone())
+                } else {
+                    Step::Detach(node.clone(), grounds)
+                });
             }
         }
     }
 
-    /// Rules 4 to 6: why a withdrawn disk may leave one of our nodes, if it may.
+    /// Rules 4 to 6: why a withdrawn disk may leave one of our nodes now, if it may.
     fn grounds(
         &mut self,
         node: &InstanceId,
@@ -178,27 +186,30 @@ impl<'a> Decider<'a> {
         withdrawal: Withdrawal,
     ) -> Option<Grounds> {
         let state = self.nodes.get(node)?;
-        if state.has_released(self.id, withdrawal.revision) || !self.policy.keeps(4) {
+        let released = state.has_released(self.id, withdrawal.revision) || !self.policy.keeps(4);
+        let may_retry = self.may_retry(hold.detach_backoff.as_ref());
+        if released && may_retry {
             return Some(Grounds::Unmounted);
         }
-        let Some(unhealthy_since) = standing.unhealthy_since() else {
-            self.notice(node, Notice::InUse);
-            return None;
-        };
-        if let Some((Presence::Present(power), _)) = state.power.reading
-            && power != PowerState::Stopped
-        {
-            self.notice(node, Notice::Silent(power));
+        let unhealthy_since = standing.unhealthy_since();
+        match (unhealthy_since, state.power.reading) {
+            _ if released => {}
+            (None, _) => self.notice(node, Notice::InUse),
+            (_, Some((Presence::Present(power), _))) if power != PowerState::Stopped => {
+                self.notice(node, Notice::Silent(power));
+            }
+            _ => {}
         }
+        let waiting_since = withdrawal.at.max(unhealthy_since?);
         self.failover_grounds(node, hold).or_else(|| {
-            let due = withdrawal.at.max(unhealthy_since) + self.policy.override_after?;
-            self.is_due(due).then_some(Grounds::Overridden)
+            let is_due = self.is_due(waiting_since + self.policy.override_after?);
+            (is_due && may_retry).then_some(Grounds::Overridden)
         })
     }
 
     /// A fresh answer that the instance is stopped or gone. Without one, it keeps asking.
     fn failover_grounds(&mut self, node: &InstanceId, hold: &Hold) -> Option<Grounds> {
-        if self.disk.operation.is_some() || !self.may_retry(hold.detach_backoff.as_ref()) {
+        if self.disk.operation.is_some() || !self.may_retry(hold.failover_backoff.as_ref()) {
             return None;
         }
         let state = self.nodes.get(node)?;

@@ -52,6 +52,6 @@ mod survey;
 pub use event::{Event, EventKind, Grounds, Publication, Revision};
 pub use handle::Handle;
 pub use input::{Node, Placement};
-pub use one_move::{Move, MoveOptions};
+pub use one_move::{Move, MoveOptions, Moved};
 pub use policy::Policy;
 pub use reconciler::Reconciler;

@@ -85,18 +85,38 @@ impl Move {
 
     /// Detaches, and then attaches. A holder that has been started since the plan keeps the disk,
     /// and the result is a [`Conflict`](ErrorKind::Conflict).
-    pub async fn run(&self, provider: &dyn VolumeProvider) -> Result<Attachment> {
-        if let Some((holder, grounds)) = &self.from {
-            let options = DetachOptions::default().only_if_stopped(grounds.is_failover());
-            provider.detach(holder, &self.disk, &options).await?;
-        }
-        provider.attach(&self.to, &self.disk, &self.attach).await.map_err(|error| {
-            match &self.from {
-                Some((holder, _)) => error.with_context(format!("the disk has left {holder}")),
-                None => error,
-            }
-        })
+    pub async fn run(&self, provider: &dyn VolumeProvider) -> Result<Moved> {
+        let attach = provider.attach(&self.to, &self.disk, &self.attach);
+        let Some((holder, grounds)) = &self.from else {
+            return Ok(Moved { attachment: attach.await?, holder_started: false });
+        };
+        let options = DetachOptions::default().only_if_stopped(grounds.is_failover());
+        provider.detach(holder, &self.disk, &options).await?;
+
+        let aftercheck = async {
+            grounds.is_failover() && provider.power_state(holder).await.is_ok_and(has_started)
+        };
+        let (attachment, holder_started) = futures::join!(attach, aftercheck);
+        let half_done = |error: Error| {
+            error.with_context(format!("the disk has left {holder}")).with_may_have_happened(true)
+        };
+        Ok(Moved { attachment: attachment.map_err(half_done)?, holder_started })
     }
+}
+
+/// A finished [`Move`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Moved {
+    /// What the target needs to find the disk.
+    pub attachment: Attachment,
+    /// The holder was seen to have started during the detach, and lost the disk all the same.
+    pub holder_started: bool,
+}
+
+/// Whether an instance that was stopped or gone is known to be so no longer.
+pub(crate) fn has_started(power: Presence<PowerState>) -> bool {
+    !power.is_stopped_or_gone() && power != Presence::Present(PowerState::Unknown)
 }
 
 fn conflict(text: String, holders: impl IntoIterator<Item = InstanceId>) -> Error {

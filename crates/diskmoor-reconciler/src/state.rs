@@ -68,6 +68,8 @@ pub(crate) struct NodeState {
     pub(crate) report: Option<Report>,
     /// The revision of its last publication.
     pub(crate) revision: Option<u64>,
+    /// When its first publication goes out, whole or not.
+    pub(crate) first_list_due: Option<Instant>,
     pub(crate) power: PowerWatch,
     /// The disks that it holds or wants.
     pub(crate) disks: BTreeSet<DiskId>,
@@ -117,7 +119,13 @@ pub(crate) struct Hold {
     pub(crate) read_only: Option<bool>,
     pub(crate) listed: bool,
     pub(crate) withdrawn: Option<Withdrawal>,
+    /// A survey showed it attached but gave no attachment, and no attach has ended since.
+    pub(crate) awaits_attachment: bool,
     pub(crate) detach_backoff: Option<Backoff>,
+    /// Apart, so that a guest that would not let go cannot delay the failover after its power-off.
+    pub(crate) failover_backoff: Option<Backoff>,
+    /// A failover detach was begun.
+    pub(crate) failed_over: bool,
 }
 
 impl Hold {

@@ -26,29 +26,34 @@ pub(crate) async fn survey(
     let holders: BTreeSet<_> = present.flat_map(|status| status.holders.keys().cloned()).collect();
     let mut instances = provider.inspect_instances(&Vec::from_iter(holders)).await;
 
-    let mut sighting = |disk: &DiskId, holder: &InstanceId, state: AttachState| {
-        let shown = match instances.get_mut(holder) {
-            Some(Ok(Presence::Present(instance))) => instance.disks.remove(disk),
-            _ => None,
-        };
-        match shown {
-            _ if state != AttachState::Attached => Sighting::InTransit,
-            Some(shown) if shown.state != AttachState::Attached => Sighting::InTransit,
-            shown => Sighting::Attached(shown.and_then(|shown| shown.attachment)),
-        }
-    };
     let mut answers = Vec::with_capacity(disks.len());
     for disk in disks {
-        let holders = statuses.remove(&disk).unwrap_or_else(|| Err(unanswered())).map(|status| {
-            let holders = status.present().map(|status| status.holders).unwrap_or_default();
-            holders
-                .into_iter()
-                .map(|(id, state)| (id.clone(), sighting(&disk, &id, state)))
-                .collect()
-        });
-        answers.push((disk, holders));
+        let status = statuses.remove(&disk).unwrap_or_else(|| Err(unanswered()));
+        let mut holders = Holders::new();
+        let shown = status.as_ref().ok().and_then(|status| status.as_ref().present());
+        for (holder, state) in shown.into_iter().flat_map(|status| &status.holders) {
+            let instance = match instances.get_mut(holder) {
+                Some(Ok(Presence::Present(instance))) => Some(instance),
+                _ => None,
+            };
+            let sighting = match instance.map(|instance| instance.disks.remove(&disk)) {
+                _ if *state != AttachState::Attached => Sighting::InTransit,
+                Some(Some(shown)) if shown.state != AttachState::Attached => Sighting::InTransit,
+                Some(Some(shown)) => Sighting::Attached(shown.attachment),
+                // The two views disagree, unless the instance lists the disk under another name.
+                Some(None) if denies(provider, holder, &disk).await => Sighting::InTransit,
+                _ => Sighting::Attached(None),
+            };
+            holders.insert(holder.clone(), sighting);
+        }
+        answers.push((disk, status.map(|_| holders)));
     }
     answers
+}
+
+async fn denies(provider: &dyn VolumeProvider, instance: &InstanceId, disk: &DiskId) -> bool {
+    let answer = provider.disks_are_attached(instance, std::slice::from_ref(disk)).await;
+    answer.is_ok_and(|answer| answer.get(disk) == Some(&false))
 }
 
 pub(crate) fn unanswered() -> Error {

@@ -1,7 +1,7 @@
 //! `diskmoor move DISK --to INSTANCE`
 
 use diskmoor::{AttachOptions, DiskId, InstanceId};
-use diskmoor_reconciler::{Move, MoveOptions};
+use diskmoor_reconciler::{Move, MoveOptions, Moved};
 use serde_json::{Value, json};
 
 use super::attach::attachment_json;
@@ -47,9 +47,13 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
     }
 
     let spinner = context.begin_change(&format!("Moving {disk} to {to}"));
-    let attachment = plan.run(&*provider).await?;
+    let Moved { attachment, holder_started, .. } = plan.run(&*provider).await?;
+    answer["holder_started"] = holder_started.into();
     let from = plan.holder().map(|(holder, why)| format!("{disk} has left {holder}: {why}"));
     let mut lines = Vec::from_iter(from);
+    lines.extend(
+        holder_started.then(|| "it was started meanwhile, and has lost the disk".to_owned()),
+    );
     lines.push(format!("{disk} is attached to {to} ({})", spinner.finish()));
     lines.extend(attachment.device_paths.first().map(|path| format!("  device {path}")));
     if let (Value::Object(answer), Value::Object(more)) =

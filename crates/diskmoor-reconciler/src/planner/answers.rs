@@ -12,6 +12,7 @@ use super::{Action, Planner};
 use crate::{
     Event, EventKind,
     decide::FRESH,
+    one_move::has_started,
     state::{Backoff, Operation, OperationKind},
     survey::{Holders, Sighting},
 };
@@ -44,9 +45,10 @@ impl Planner {
             Answer::Operation { number, disk, result } => self.ended(number, &disk, result, now),
             Answer::Power(node, power) => self.power(node, power, now),
             Answer::Aftercheck { disk, node, power } => match power {
-                Ok(power) if power.is_stopped_or_gone() => {}
-                Ok(Presence::Present(PowerState::Unknown)) => {}
-                Ok(_) => self.output.say(&disk, &node, EventKind::StartedDuringFailover),
+                Ok(power) if has_started(power) => {
+                    self.output.say(&disk, &node, EventKind::StartedDuringFailover);
+                }
+                Ok(_) => {}
                 Err(error) => self.read_failed(None, Some(node), error),
             },
             Answer::Survey { number, holders } => {
@@ -84,12 +86,17 @@ impl Planner {
         };
         self.undecided.insert(id.clone());
         disk.survey.requested |= result.is_err();
+        if std::mem::take(&mut disk.holds.entry(node.clone()).or_default().awaits_attachment) {
+            self.touched.insert(node.clone());
+        }
         if result.is_ok() {
             disk.survey.confirmed = Some(now);
         }
         let event = match (kind, result) {
             (OperationKind::Attach { .. }, Ok(attachment)) => {
-                disk.holds.entry(node.clone()).or_default().set_attachment(attachment);
+                let hold = disk.holds.entry(node.clone()).or_default();
+                hold.set_attachment(attachment);
+                hold.failed_over = false;
                 disk.attach_backoff.remove(&node);
                 EventKind::Attached
             }
@@ -113,8 +120,14 @@ impl Planner {
                 }
                 EventKind::Detached
             }
-            (OperationKind::Detach(_), Err(error)) => {
-                let backoff = &mut disk.holds.entry(node.clone()).or_default().detach_backoff;
+            (OperationKind::Detach(grounds), Err(error)) => {
+                let hold = disk.holds.entry(node.clone()).or_default();
+                hold.failed_over &= error.may_have_happened();
+                let backoff = if grounds.is_failover() {
+                    &mut hold.failover_backoff
+                } else {
+                    &mut hold.detach_backoff
+                };
                 *backoff = Some(Backoff::after(*backoff, error.retry_after(), now));
                 // The failure may mean that the instance is back.
                 self.nodes.entry(node.clone()).or_default().power.reading = None;
@@ -158,6 +171,7 @@ impl Planner {
             }
         };
         disk.learnt = true;
+        self.unlearnt.remove(&id);
         (disk.survey.requested, disk.survey.backoff) = (false, None);
         disk.survey.confirmed = Some(now);
         self.touched.extend(disk.placement.nodes.iter().cloned());
@@ -166,12 +180,20 @@ impl Planner {
             let kind =
                 if hold.attachment.is_some() { EventKind::Lost } else { EventKind::Detached };
             self.output.say(&id, &node, kind);
+            if hold.failed_over {
+                self.output
+                    .actions
+                    .push(Action::Aftercheck { disk: id.clone(), node: node.clone() });
+            }
             self.unpublished.extend(hold.listed.then_some(node));
         }
         for (node, sighting) in holders {
             let hold = disk.holds.entry(node.clone()).or_default();
             let attachment = match sighting {
-                Sighting::Attached(None) => continue,
+                Sighting::Attached(None) => {
+                    hold.awaits_attachment = hold.attachment.is_none();
+                    continue;
+                }
                 Sighting::Attached(attachment) => attachment,
                 Sighting::InTransit => None,
             };

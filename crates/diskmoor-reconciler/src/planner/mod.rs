@@ -4,10 +4,11 @@
 //! of any size.
 
 mod answers;
+mod publishing;
 mod steps;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     mem::take,
 };
 
@@ -17,7 +18,7 @@ use tokio::time::Instant;
 pub(crate) use answers::Answer;
 
 use crate::{
-    Event, EventKind, Node, Placement, Policy, Publication, Revision,
+    Event, EventKind, Node, Placement, Policy,
     decide::decide,
     input::{Input, Report},
     state::{DiskState, Nodes, PowerWatch},
@@ -79,6 +80,11 @@ pub(crate) struct Planner {
     unpublished: BTreeSet<InstanceId>,
     /// Nodes that may be due their first publication, or due to be dropped.
     touched: BTreeSet<InstanceId>,
+    /// Nodes whose first publication waits, in the order in which the waits end.
+    held_back: VecDeque<(Instant, InstanceId)>,
+    /// Disks whose holders are not known yet, and the removed nodes that are kept for their sake.
+    unlearnt: BTreeSet<DiskId>,
+    removed: BTreeSet<InstanceId>,
     to_survey: Vec<DiskId>,
     wakes: BTreeSet<(Instant, DiskId)>,
     /// `None` while a check runs, or if there are none.
@@ -100,6 +106,9 @@ impl Planner {
             undecided: BTreeSet::new(),
             unpublished: BTreeSet::new(),
             touched: BTreeSet::new(),
+            held_back: VecDeque::new(),
+            unlearnt: BTreeSet::new(),
+            removed: BTreeSet::new(),
             to_survey: Vec::new(),
             wakes: BTreeSet::new(),
             last_revision: first_revision,
@@ -142,11 +151,13 @@ impl Planner {
         let same_options = disk.placement.options == placement.options;
         disk.attach_backoff.retain(|node, _| same_options && placement.nodes.contains(node));
         disk.placement = placement;
+        self.unlearnt.extend((!disk.learnt).then(|| id.clone()));
         self.undecided.insert(id);
     }
 
     fn forget(&mut self, id: &DiskId) {
         let Some(mut disk) = self.disks.remove(id) else { return };
+        self.unlearnt.remove(id);
         self.cancel(id, &mut disk);
         let listed = take(&mut disk.holds).into_iter().filter(|(_, hold)| hold.listed);
         self.unpublished.extend(listed.map(|(node, _)| node));
@@ -157,7 +168,11 @@ impl Planner {
 
     /// When time alone could call for [`plan`](Self::plan).
     pub(crate) fn next_wake(&self) -> Option<Instant> {
-        self.wakes.first().map(|(at, _)| *at).into_iter().chain(self.next_check).min()
+        let (disk, node) = (self.wakes.first(), self.held_back.front());
+        [disk.map(|wake| wake.0), node.map(|wake| wake.0), self.next_check]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Decides on everything that has changed or come due.
@@ -172,7 +187,7 @@ impl Planner {
                 self.carry_out(&id, &mut disk, decision, now);
                 self.disks.insert(id, disk);
             }
-            self.publish();
+            self.publish(now);
             if self.undecided.is_empty() {
                 break;
             }
@@ -208,43 +223,6 @@ impl Planner {
             self.wakes.remove(&(old, id.clone()));
         }
         self.wakes.extend(wake.map(|at| (at, id.clone())));
-    }
-
-    fn publish(&mut self) {
-        let touched = take(&mut self.touched);
-        for id in &touched {
-            // The first list waits for the node's disks, so that after a restart it is whole.
-            let is_due = self.nodes.get(id).is_some_and(|node| {
-                node.revision.is_none()
-                    && node.standing.takes_disks()
-                    && node
-                        .disks
-                        .iter()
-                        .all(|id| self.disks.get(id).is_some_and(|disk| disk.learnt))
-            });
-            if is_due {
-                self.unpublished.insert(id.clone());
-            }
-        }
-        for id in take(&mut self.unpublished) {
-            let Some(node) = self.nodes.get_mut(&id) else { continue };
-            let listed = |disk: &DiskId| {
-                let hold = self.disks.get(disk)?.holds.get(&id).filter(|hold| hold.listed)?;
-                Some((disk.clone(), hold.attachment.clone()?))
-            };
-            let disks = node.disks.iter().filter_map(listed).collect();
-            self.last_revision += 1;
-            node.revision = Some(self.last_revision);
-            let list = Publication { revision: Revision(self.last_revision), disks };
-            let kind = EventKind::Published(list);
-            self.output.events.push(Event { disk: None, node: Some(id), kind });
-        }
-        for id in touched {
-            if self.nodes.get(&id).is_some_and(|n| n.disks.is_empty() && !n.standing.has_record()) {
-                self.nodes.remove(&id);
-                self.output.dropped_nodes.push(id);
-            }
-        }
     }
 
     fn start_surveys(&mut self) {

@@ -48,7 +48,11 @@ impl Planner {
             }
             Step::Restore(node) => {
                 let hold = disk.holds.entry(node).or_default();
-                (hold.withdrawn, hold.detach_backoff) = (None, None);
+                (hold.withdrawn, hold.detach_backoff, hold.failover_backoff) = (None, None, None);
+            }
+            Step::PublishNow(node) => {
+                self.nodes.entry(node.clone()).or_default().first_list_due = Some(now);
+                self.unpublished.insert(node);
             }
             Step::Cancel => self.cancel(id, disk),
             Step::Attach(node) => self.attach(id, disk, node),
@@ -80,6 +84,7 @@ impl Planner {
 
     fn detach(&mut self, id: &DiskId, disk: &mut DiskState, node: InstanceId, grounds: Grounds) {
         let number = self.begin(disk, &node, OperationKind::Detach(grounds));
+        disk.holds.entry(node.clone()).or_default().failed_over = grounds.is_failover();
         self.output.say(id, &node, EventKind::Detaching(grounds));
         let options =
             DetachOptions::default().only_if_stopped(grounds.is_failover() && self.policy.keeps(7));

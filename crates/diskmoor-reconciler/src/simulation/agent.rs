@@ -6,7 +6,7 @@ use diskmoor_contract::memory::MemoryCloud;
 use diskmoor_core::{AttachState, DiskId, InstanceId};
 use tokio::time::Instant;
 
-use crate::{Node, Publication};
+use crate::{Node, Publication, Revision};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Machine {
@@ -31,6 +31,8 @@ pub(super) struct Agent {
     /// The last one that did. It survives a reboot.
     pub(super) received: Option<Publication>,
     pub(super) mounts: BTreeSet<DiskId>,
+    /// Its last report, which it does not repeat.
+    pub(super) reported: Option<(Revision, BTreeSet<DiskId>)>,
 }
 
 impl Agent {
@@ -44,6 +46,7 @@ impl Agent {
             sent: None,
             received: None,
             mounts: BTreeSet::new(),
+            reported: None,
         }
     }
 

@@ -29,6 +29,8 @@ pub(super) struct Judge {
     pub(super) attached: BTreeSet<(DiskId, InstanceId)>,
     /// Detaches that the policy allows.
     pub(super) overridden: BTreeSet<(DiskId, InstanceId)>,
+    /// When each node's record last came to say that it is healthy.
+    pub(super) healthy_since: BTreeMap<InstanceId, Instant>,
     pub(super) began: Instant,
     pub(super) log: Vec<String>,
     pub(super) broken: Option<String>,
@@ -73,7 +75,10 @@ impl Judge {
         if write.action == Action::Attach || !write.accepted {
             return None;
         }
-        let overridden = self.overridden.contains(&(disk.clone(), write.instance.clone()));
+        let recovered =
+            self.healthy_since.get(&write.instance).is_some_and(|at| write.at > *at + ROUND_TRIP);
+        let overridden =
+            !recovered && self.overridden.contains(&(disk.clone(), write.instance.clone()));
         let agent = self.agent(&write.instance)?;
         // Started after the last read of its power, which no one can rule out.
         let raced = write.at <= agent.started + ROUND_TRIP;
@@ -109,7 +114,10 @@ impl Judge {
                 self.overridden.remove(&pair);
                 self.attached.insert(pair);
             }
-            EventKind::Detached | EventKind::Lost => drop(self.attached.remove(&pair)),
+            EventKind::Detached | EventKind::Lost => {
+                self.overridden.remove(&pair);
+                self.attached.remove(&pair);
+            }
             EventKind::Detaching(Grounds::Overridden) => {
                 let waited = self.unhealthy_since.get(&node).map(Instant::elapsed);
                 if waited.zip(self.override_after).is_none_or(|(waited, wait)| waited < wait) {

@@ -75,10 +75,14 @@ impl World {
         let exclusive: Vec<_> = (0..4).map(|n| cloud.add_disk(format!("disk-{n}"))).collect();
         let shared = cloud.add_shared_disk("shared");
         cloud.attach_directly(&agents[0].id, &cloud.add_disk("bystander")).unwrap();
+        // The shared disk is managed, and starts on a stopped node that is not ours to touch.
+        let independent = cloud.add_instance("independent");
+        cloud.attach_directly(&independent, &shared).unwrap();
+        cloud.set_power(&independent, PowerState::Stopped).unwrap();
         let managed = exclusive.iter().chain([&shared]);
         let placements = managed.map(|disk| (disk.clone(), Placement::nowhere())).collect();
         let judge = Judge {
-            independent: cloud.add_instance("independent"),
+            independent,
             cloud: cloud.clone(),
             agents,
             exclusive,
@@ -87,6 +91,7 @@ impl World {
             unhealthy_since: BTreeMap::new(),
             attached: BTreeSet::new(),
             overridden: BTreeSet::new(),
+            healthy_since: BTreeMap::new(),
             began: Instant::now(),
             log: Vec::new(),
             broken: None,
@@ -114,7 +119,7 @@ impl World {
         let (reconciler, handle) = Reconciler::new(Arc::clone(&provider), self.policy.clone());
         let mut judge = self.judge.lock().unwrap();
         judge.attached.clear();
-        handle.set_node(&judge.independent, Node::healthy().self_managed(true));
+        handle.set_node(&judge.independent, Node::unhealthy().self_managed(true));
         for agent in &mut judge.agents {
             agent.sent = None;
             agent.record.into_iter().for_each(|record| handle.set_node(&agent.id, record));
@@ -204,7 +209,11 @@ impl World {
         if unmounts {
             agent.unmount_withdrawn();
         }
-        if let Some(list) = &agent.received {
+        let news = agent.received.as_ref().map(|list| (list.revision, agent.mounts.clone()));
+        if let Some(list) = &agent.received
+            && agent.reported != news
+        {
+            agent.reported = news;
             self.handle().report(&agent.id, list.revision, agent.mounts.iter().cloned());
             let said = format!("{} reports {:?}", agent.id, agent.mounts);
             judge.note(said);
@@ -268,7 +277,9 @@ impl World {
         }
         if record.is_some_and(|record| record.healthy) {
             judge.unhealthy_since.remove(&id);
+            judge.healthy_since.entry(id).or_insert_with(Instant::now);
         } else {
+            judge.healthy_since.remove(&id);
             judge.unhealthy_since.entry(id).or_insert_with(Instant::now);
         }
     }
@@ -306,7 +317,10 @@ impl World {
             alive.extend(agent.is_heard().then(|| agent.id.clone()));
         }
         for (disk, placement) in self.placements.clone() {
-            self.place(disk, placement.nodes.intersection(&alive).cloned().collect());
+            // Only changes are sent from here on, so that a lost wake-up shows.
+            if !placement.nodes.is_subset(&alive) {
+                self.place(disk, placement.nodes.intersection(&alive).cloned().collect());
+            }
         }
         let mut settled_for = 0;
         for _ in 0..100 {
@@ -323,7 +337,8 @@ impl World {
     fn unsettled_disk(&self) -> Option<&DiskId> {
         let judge = self.judge();
         let is_settled = |disk: &DiskId, placement: &Placement| {
-            let holders = self.cloud.holders(disk);
+            let mut holders = self.cloud.holders(disk);
+            holders.remove(&judge.independent);
             let most = if placement.options.shared { usize::MAX } else { 1 };
             let mounted = judge.agents.iter().filter(|agent| agent.mounts.contains(disk));
             let listed = judge.agents.iter().filter(|agent| {

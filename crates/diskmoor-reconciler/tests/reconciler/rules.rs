@@ -25,6 +25,11 @@ async fn pass(seconds: u64) {
 
 impl Scene {
     async fn new(policy: Policy) -> Self {
+        Self::with(policy, |_, _| {}).await
+    }
+
+    /// `prepare` runs just before the reconciler does.
+    async fn with(policy: Policy, prepare: impl FnOnce(&MemoryCloud, &Handle)) -> Self {
         let cloud = MemoryCloud::default();
         let (a, b, disk) = (cloud.add_instance("a"), cloud.add_instance("b"), cloud.add_disk("d"));
         cloud.attach_directly(&a, &disk).unwrap();
@@ -32,6 +37,7 @@ impl Scene {
         handle.want(&disk, Placement::on([a.clone()]));
         handle.set_node(&a, Node::healthy());
         handle.set_node(&b, Node::healthy());
+        prepare(&cloud, &handle);
         let events = Arc::<Mutex<Vec<Event>>>::default();
         let sink = Arc::clone(&events);
         tokio::spawn(reconciler.run(move |event| sink.lock().unwrap().push(event)));
@@ -241,4 +247,59 @@ async fn with_the_check_off_a_settled_fleet_costs_no_request() {
     let requests = scene.cloud.traffic().requests;
     pass(3600).await;
     assert_eq!(scene.cloud.traffic().requests, requests);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_publication_waits_for_a_disk_that_cannot_be_read_but_not_for_ever() {
+    for (outage, disks_in_first_list) in [(30, 2), (600, 1)] {
+        let scene = Scene::new(Policy::default()).await;
+        let (c, known, late) = (
+            scene.cloud.add_instance("c"),
+            scene.cloud.add_disk("known"),
+            scene.cloud.add_disk("late"),
+        );
+        for disk in [&known, &late] {
+            scene.cloud.attach_directly(&c, disk).unwrap();
+        }
+        scene.handle.want(&known, Placement::on([c.clone()]));
+        pass(1).await;
+        scene.cloud.inject(Fault::Deny).unwrap();
+        scene.handle.want(&late, Placement::on([c.clone()]));
+        pass(1).await;
+        scene.handle.set_node(&c, Node::healthy());
+        pass(outage).await;
+        scene.cloud.clear_faults();
+        pass(200).await;
+        assert_eq!(scene.lists(&c)[0].disks.len(), disks_in_first_list);
+        assert_eq!(scene.list(&c).disks.len(), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_removed_before_its_disks_are_known_still_fails_over() {
+    let scene = Scene::with(Policy::default(), |cloud, handle| {
+        cloud.set_power(&"a".into(), PowerState::Stopped).unwrap();
+        cloud.inject(Fault::Deny).unwrap();
+        handle.want(&"d".into(), Placement::on(["b".into()]));
+    })
+    .await;
+    scene.handle.remove_node(&scene.a);
+    pass(1).await;
+    scene.cloud.clear_faults();
+    pass(10).await;
+    assert_eq!(scene.holders(), ["b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn failed_detaches_do_not_delay_the_failover_after_a_power_off() {
+    let scene = Scene::new(Policy::default()).await;
+    scene.cloud.inject(Fault::DenyWrites).unwrap();
+    scene.want_on(&scene.b).await;
+    scene.report(&scene.a, scene.list(&scene.a).revision, &[]).await;
+    pass(130).await;
+    scene.cloud.clear_faults();
+    scene.cloud.set_power(&scene.a, PowerState::Stopped).unwrap();
+    scene.handle.set_node(&scene.a, Node::unhealthy());
+    pass(1).await;
+    assert_eq!(scene.holders(), ["b"]);
 }

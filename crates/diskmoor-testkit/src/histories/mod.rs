@@ -348,7 +348,12 @@ async fn h8_a_restart_in_mid_operation_loses_nothing(rig: &Arc<dyn Rig>) -> Step
     rig.release_operations().await?;
     plane.until("the attach", async || Ok((plane.writes().await? >= 2).then_some(()))).await?;
     let plane = plane.restart(B).await?;
-    plane.event(B, is!(EventKind::Attaching)).await?;
+    // Compute lists a disk in mid-attach like any other, so there it is published at once.
+    let has_learnt = async || {
+        let attaching = !plane.times(Some(B), is!(EventKind::Attaching)).is_empty();
+        Ok((attaching || plane.is_listed(B)).then_some(()))
+    };
+    plane.until("the new run to see the attach", has_learnt).await?;
     rig.release_operations().await?;
     plane.settles_on(B).await?;
     no_failures(&plane)

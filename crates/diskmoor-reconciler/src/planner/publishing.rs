@@ -1,0 +1,89 @@
+//! Sends out publications, and drops the nodes that nothing refers to any more.
+
+use std::{mem::take, time::Duration};
+
+use diskmoor_core::{DiskId, InstanceId};
+use tokio::time::Instant;
+
+use super::Planner;
+use crate::{
+    Event, EventKind, Publication, Revision,
+    state::{NodeState, Standing},
+};
+
+/// After a restart, a list that lacks a mounted disk would have the node let go of it. So the first
+/// waits for all of the node's disks, but only this long once it has something to say.
+const FIRST_LIST_WAIT: Duration = Duration::from_secs(60);
+
+impl Planner {
+    pub(super) fn publish(&mut self, now: Instant) {
+        while let Some((_, id)) = self.held_back.pop_front_if(|(due, _)| *due <= now) {
+            self.touched.insert(id);
+        }
+        if self.unlearnt.is_empty() {
+            self.touched.append(&mut self.removed);
+        }
+        let touched = take(&mut self.touched);
+        for id in &touched {
+            let is_due = self.nodes.get(id).is_some_and(|node| {
+                let is_whole = || node.standing.takes_disks() && self.knows_list_of(id, node);
+                node.revision.is_none() && (node.first_list_due.is_some() || is_whole())
+            });
+            if is_due {
+                self.unpublished.insert(id.clone());
+            }
+        }
+        for id in take(&mut self.unpublished) {
+            if !self.holds_back(&id, now) {
+                self.publish_for(id);
+            }
+        }
+        touched.into_iter().for_each(|id| self.drop_if_unused(id));
+    }
+
+    fn knows_list_of(&self, id: &InstanceId, node: &NodeState) -> bool {
+        node.disks.iter().filter_map(|disk| self.disks.get(disk)).all(|disk| {
+            let hold = disk.holds.get(id).filter(|hold| hold.withdrawn.is_none());
+            disk.learnt && hold.is_none_or(|hold| hold.listed || !hold.awaits_attachment)
+        })
+    }
+
+    fn holds_back(&mut self, id: &InstanceId, now: Instant) -> bool {
+        let is_ready = |node: &NodeState| node.revision.is_some() || self.knows_list_of(id, node);
+        if self.nodes.get(id).is_none_or(is_ready) {
+            return false;
+        }
+        let due =
+            self.nodes.entry(id.clone()).or_default().first_list_due.get_or_insert_with(|| {
+                self.held_back.push_back((now + FIRST_LIST_WAIT, id.clone()));
+                now + FIRST_LIST_WAIT
+            });
+        now < *due
+    }
+
+    fn publish_for(&mut self, id: InstanceId) {
+        let Some(node) = self.nodes.get_mut(&id) else { return };
+        let listed = |disk: &DiskId| {
+            let hold = self.disks.get(disk)?.holds.get(&id).filter(|hold| hold.listed)?;
+            Some((disk.clone(), hold.attachment.clone()?))
+        };
+        let disks = node.disks.iter().filter_map(listed).collect();
+        self.last_revision += 1;
+        node.revision = Some(self.last_revision);
+        let kind =
+            EventKind::Published(Publication { revision: Revision(self.last_revision), disks });
+        self.output.events.push(Event { disk: None, node: Some(id), kind });
+    }
+
+    fn drop_if_unused(&mut self, id: InstanceId) {
+        let is_unused = |node: &&NodeState| node.disks.is_empty() && !node.standing.has_record();
+        let Some(node) = self.nodes.get(&id).filter(is_unused) else { return };
+        if node.standing != Standing::Stranger && !self.unlearnt.is_empty() {
+            // It may yet turn out to hold one of those, and must not count as a stranger then.
+            self.removed.insert(id);
+        } else {
+            self.nodes.remove(&id);
+            self.output.dropped_nodes.push(id);
+        }
+    }
+}
