@@ -11,7 +11,7 @@ mod usage;
 mod work;
 mod worker;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use diskmoor::Cloud;
 
@@ -58,5 +58,6 @@ async fn main() -> Result<()> {
     } else {
         print!("{}", report::table(&rows));
     }
+    ensure!(rows.iter().all(|row| row.met != Some(false)), "a target was missed");
     Ok(())
 }

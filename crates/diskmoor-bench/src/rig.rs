@@ -62,6 +62,8 @@ pub(crate) enum Quotas {
 pub(crate) struct Rig {
     pub(crate) sim: Simulator,
     pub(crate) worker: Worker,
+    /// What the worker held before any work.
+    pub(crate) idle_megabytes: f64,
     _files: TempDir,
 }
 
@@ -80,8 +82,8 @@ impl Rig {
             pacing,
         };
         let mut worker = Worker::start(&environment)?;
-        worker.order(connect).await?;
-        Ok(Self { sim, worker, _files: files })
+        let idle_megabytes = worker.order(connect).await?.peak_megabytes;
+        Ok(Self { sim, worker, idle_megabytes, _files: files })
     }
 
     pub(crate) fn set_timing(&self, attach: std::ops::RangeInclusive<Duration>) {

@@ -17,24 +17,26 @@ const DISKS_EACH: usize = 10;
 /// logarithm of an ordered map.
 const TENFOLD: f64 = 12.0;
 
-async fn inspect(cloud: Cloud, count: usize, quotas: Quotas) -> Result<(Done, u64)> {
+/// Also gives the requests, and the megabytes that the work added.
+async fn inspect(cloud: Cloud, count: usize, quotas: Quotas) -> Result<(Done, u64, f64)> {
     let mut rig = Rig::start(cloud, quotas).await?;
     let instances = rig.add_fleet(count, DISKS_EACH);
     let done = rig.worker.order(Order::Inspect { instances, disks_each: DISKS_EACH }).await?;
-    Ok((done, rig.requests()))
+    let grown = done.peak_megabytes - rig.idle_megabytes;
+    Ok((done, rig.requests(), grown))
 }
 
 pub(super) async fn inspection(plan: &Plan, cloud: Cloud) -> Result<Rows> {
     let count = plan.size(5000, 20);
-    let (small, requests) = inspect(cloud, count, Quotas::On).await?;
-    let (large, _) = inspect(cloud, 10 * count, Quotas::Off).await?;
+    let (small, requests, small_growth) = inspect(cloud, count, Quotas::On).await?;
+    let (large, _, large_growth) = inspect(cloud, 10 * count, Quotas::Off).await?;
     let mut rows = Rows::new("5,000 instances", cloud)
         .add("requests", requests as f64, 150.0)
         .add("CPU seconds", small.cpu_seconds, 5.0)
         .add("peak MB", small.peak_megabytes, 200.0);
     let growth = Rows::new("50,000 instances", cloud)
         .add("times the CPU", large.cpu_seconds / small.cpu_seconds, TENFOLD)
-        .add("times the memory", large.peak_megabytes / small.peak_megabytes, 10.0);
+        .add("times the memory", large_growth / small_growth, TENFOLD);
     rows.rows.extend(growth.rows);
     Ok(rows)
 }
