@@ -56,6 +56,11 @@ impl Group {
     pub(crate) fn new(subscription: &str, name: &str) -> Result<Self, String> {
         Ok(Self { subscription: subscription_id(subscription)?, name: resource_name(name)? })
     }
+
+    /// The group that a Compute resource is in.
+    pub(crate) fn of_resource(id: &str) -> Option<Self> {
+        split(id, "").ok().map(|(group, _)| group)
+    }
 }
 
 impl Instance {

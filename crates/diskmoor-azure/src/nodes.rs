@@ -3,6 +3,7 @@
 //! A node is named after a standalone VM, or after the computer name of a scale set member, which
 //! only lists can lead back to the member. A name that was found is remembered. It can pass to
 //! another machine, so a remembered VM counts as gone only after the name is looked up afresh.
+//! A name that was never found here is an error if another group of the subscription has it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,6 +24,8 @@ use crate::{
 const NAMES_KEEP: Duration = Duration::from_secs(3600);
 /// How long a VM that has lost its name is still guarded, for calls that resolved the name before.
 const OLD_NAME_KEEPS: Duration = Duration::from_secs(10);
+/// How long a name that was found in the group is not mistaken for a namesake's in another.
+const OWN_NAMES_KEEP: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How long a directory may answer for a name that it has.
 const DIRECTORY_KEEPS: Duration = Duration::from_secs(60);
 
@@ -34,11 +37,14 @@ pub(crate) struct Nodes {
     vm_of: Memory<String, VmPath>,
     /// Outlives the entry in `vm_of`, for calls that resolved the name just before it expired.
     name_of: Memory<VmPath, String>,
+    own_names: Memory<String, ()>,
     /// Held while it is filled, so that a burst of names shares its lists.
     directory: Mutex<Option<Directory>>,
+    /// The same for the whole subscription.
+    wide_directory: Mutex<Option<Directory>>,
 }
 
-/// What lists say about the group's machines.
+/// What lists say about the machines of a group or a subscription.
 struct Directory {
     began: Instant,
     by_name: BTreeMap<String, BTreeSet<VmPath>>,
@@ -47,6 +53,7 @@ struct Directory {
 }
 
 struct ScaleSet {
+    group: Group,
     name: String,
     prefix: String,
     is_listed: bool,
@@ -69,8 +76,8 @@ enum Found {
 
 impl Nodes {
     pub(crate) fn new(group: Group, has_scale_sets: bool) -> Self {
-        let (vm_of, name_of) = (Memory::default(), Memory::default());
-        Self { group, has_scale_sets, vm_of, name_of, directory: Mutex::default() }
+        let (vm_of, name_of, own_names, directory, wide_directory) = Default::default();
+        Self { group, has_scale_sets, vm_of, name_of, own_names, directory, wide_directory }
     }
 
     pub(crate) fn group(&self) -> &Group {
@@ -96,8 +103,46 @@ impl Nodes {
                 return Ok(only.clone());
             }
         }
-        let (Found::Living(vm) | Found::Gone(vm)) = self.search(client, node, asked).await?;
-        Ok(vm)
+        match self.search(client, node, asked).await? {
+            Found::Living(vm) => Ok(vm),
+            Found::Gone(vm) if self.own_names.get(&node.to_owned()).is_some() => Ok(vm),
+            Found::Gone(vm) => match self.in_another_group(client, node, asked).await {
+                Ok(None) => Ok(vm),
+                Ok(Some(other)) => {
+                    let message = format!(
+                        "the node name {node} is not in the resource group {}, but {other} has \
+                         it; give the full ID of the VM that is meant",
+                        self.group.name
+                    );
+                    Err(Error::new(ErrorKind::InvalidInput, message))
+                }
+                // A role that is confined to its group has no way to notice.
+                Err(error) if error.kind() == ErrorKind::Denied => Ok(vm),
+                Err(error) => Err(error),
+            },
+        }
+    }
+
+    /// A living machine called `node` elsewhere in the subscription.
+    async fn in_another_group(
+        &self,
+        client: &Client,
+        node: &str,
+        since: Instant,
+    ) -> Result<Option<VmPath>> {
+        let subscription = &self.group.subscription;
+        let sets = self.has_scale_sets.then(|| client.all_scale_sets(subscription)).transpose()?;
+        let read = Directory::read(client.all_vms(subscription)?, sets, &self.group);
+        let leads = Directory::leads(&self.wide_directory, read, client, node, since).await?;
+        for candidate in &leads.listed | &leads.guessed {
+            if candidate.group != self.group
+                && let Presence::Present(vm) = client.vm(&candidate, false).await?
+                && vm.node_names.iter().any(|name| name == node)
+            {
+                return Ok(Some(vm.path));
+            }
+        }
+        Ok(None)
     }
 
     /// Refuses `read` if `vm` was found under a name that now means another machine.
@@ -168,6 +213,7 @@ impl Nodes {
 
     fn remember(&self, node: &str, vm: &VmPath) {
         self.vm_of.put(node.to_owned(), vm.clone(), NAMES_KEEP);
+        self.own_names.put(node.to_owned(), (), OWN_NAMES_KEEP);
         // A Flexible member answers to two names, and the one that needs a list is the one to keep.
         let is_own_name = matches!(&vm.kind, VmKind::Named(name) if name == node);
         let kept = self.name_of.get(vm).filter(|_| is_own_name);
@@ -175,19 +221,34 @@ impl Nodes {
     }
 
     async fn leads(&self, client: &Client, node: &str, since: Instant) -> Result<Leads> {
-        let mut slot = self.directory.lock().await;
+        let (vms, sets) = (client.vms(&self.group)?, client.scale_sets(&self.group)?);
+        let read = Directory::read(vms, Some(sets), &self.group);
+        Directory::leads(&self.directory, read, client, node, since).await
+    }
+}
+
+impl Directory {
+    /// Runs `read` only if the directory in `slot` is older than `since`.
+    async fn leads(
+        slot: &Mutex<Option<Self>>,
+        read: impl Future<Output = Result<Self>>,
+        client: &Client,
+        node: &str,
+        since: Instant,
+    ) -> Result<Leads> {
+        let mut slot = slot.lock().await;
         let directory = match slot.take().filter(|directory| directory.began >= since) {
             Some(directory) => slot.insert(directory),
-            None => slot.insert(Directory::read(client, &self.group).await?),
+            None => slot.insert(read.await?),
         };
         let mut guessed = BTreeSet::new();
         for set in &mut directory.sets {
             let Some(number) = number_in_node_name(node, &set.prefix) else { continue };
             let kind = VmKind::Member { set: set.name.clone(), number };
-            guessed.insert(VmPath { group: self.group.clone(), kind });
+            guessed.insert(VmPath { group: set.group.clone(), kind });
             if !set.is_listed {
                 // The guess is read anyway if this fails, as it does for a set just deleted.
-                let members = client.members(&self.group, &set.name)?;
+                let members = client.members(&set.group, &set.name)?;
                 if let Err(error) = index(members, &mut directory.by_name).await {
                     tracing::debug!(%error, "cannot list a scale set");
                 }
@@ -196,29 +257,36 @@ impl Nodes {
         }
         Ok(Leads { listed: directory.by_name.get(node).cloned().unwrap_or_default(), guessed })
     }
-}
 
-impl Directory {
-    async fn read(client: &Client, group: &Group) -> Result<Self> {
+    async fn read(
+        vms: Listing<'_, wire::Vm>,
+        mut sets: Option<Listing<'_, wire::ScaleSet>>,
+        home: &Group,
+    ) -> Result<Self> {
         let mut directory = Self { began: Instant::now(), by_name: BTreeMap::new(), sets: vec![] };
-        index(client.vms(group)?, &mut directory.by_name).await?;
-        let mut sets = client.scale_sets(group)?;
-        while let Some(page) = sets.page().await? {
-            directory.sets.extend(page.into_iter().filter_map(ScaleSet::uniform));
+        index(vms, &mut directory.by_name).await?;
+        while let Some(sets) = &mut sets
+            && let Some(page) = sets.page().await?
+        {
+            directory.sets.extend(page.into_iter().filter_map(|set| ScaleSet::uniform(set, home)));
         }
         Ok(directory)
     }
 }
 
 impl ScaleSet {
-    fn uniform(wire::ScaleSet { name, properties }: wire::ScaleSet) -> Option<Self> {
+    fn uniform(
+        wire::ScaleSet { id, name, properties }: wire::ScaleSet,
+        home: &Group,
+    ) -> Option<Self> {
         if properties.orchestration_mode.is_some_and(|mode| mode.eq_ignore_ascii_case("Flexible")) {
             return None;
         }
         let name = resource_name(&name).ok()?;
         let profile = properties.virtual_machine_profile.and_then(|profile| profile.os_profile);
         let prefix = profile.and_then(|profile| profile.computer_name_prefix);
-        Some(Self { prefix: prefix.unwrap_or_else(|| name.clone()), name, is_listed: false })
+        let group = id.as_deref().and_then(Group::of_resource).unwrap_or_else(|| home.clone());
+        Some(Self { group, prefix: prefix.unwrap_or_else(|| name.clone()), name, is_listed: false })
     }
 }
 

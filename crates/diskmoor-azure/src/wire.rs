@@ -110,6 +110,7 @@ pub(crate) struct VerbatimStorage {
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct ScaleSet {
+    pub(crate) id: Option<String>,
     pub(crate) name: String,
     pub(crate) properties: ScaleSetProperties,
 }

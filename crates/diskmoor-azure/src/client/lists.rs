@@ -33,11 +33,20 @@ impl Client {
 
     /// A subscription's standalone and Flexible VMs, with their power and without their disks.
     pub(crate) fn vm_statuses(&self, subscription: &str) -> Result<Listing<'_, wire::Vm>> {
-        let path =
-            format!("/subscriptions/{subscription}/providers/Microsoft.Compute/virtualMachines");
-        let mut url = self.url(&path, VM_API_VERSION)?;
+        let mut url = self.subscription_url(subscription, "virtualMachines")?;
         url.query_pairs_mut().append_pair("statusOnly", "true");
         Ok(self.listing("list_vm_statuses", url, quota::list_vms(subscription)))
+    }
+
+    /// A subscription's standalone and Flexible VMs, with their computer names.
+    pub(crate) fn all_vms(&self, subscription: &str) -> Result<Listing<'_, wire::Vm>> {
+        let url = self.subscription_url(subscription, "virtualMachines")?;
+        Ok(self.listing("list_all_vms", url, quota::list_vms(subscription)))
+    }
+
+    pub(crate) fn all_scale_sets(&self, subscription: &str) -> Result<Listing<'_, wire::ScaleSet>> {
+        let url = self.subscription_url(subscription, "virtualMachineScaleSets")?;
+        Ok(self.listing("list_all_scale_sets", url, quota::list_sets(subscription)))
     }
 
     pub(crate) fn scale_sets(&self, group: &Group) -> Result<Listing<'_, wire::ScaleSet>> {
@@ -56,6 +65,12 @@ impl Client {
     pub(crate) fn disks(&self, group: &Group) -> Result<Listing<'_, wire::Disk>> {
         let url = self.url(&format!("{group}/disks"), DISK_API_VERSION)?;
         Ok(self.listing("list_disks", url, quota::read_disks(&group.subscription)))
+    }
+
+    fn subscription_url(&self, subscription: &str, collection: &str) -> Result<Url> {
+        let path =
+            format!("/subscriptions/{subscription}/providers/Microsoft.Compute/{collection}");
+        self.url(&path, VM_API_VERSION)
     }
 
     fn listing<T>(&self, call: &'static str, url: Url, charges: Charges) -> Listing<'_, T> {

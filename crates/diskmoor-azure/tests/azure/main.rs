@@ -37,6 +37,9 @@ fn main() -> ExitCode {
             a_missing_group_is_absence_only_in_a_full_id,
             a_member_is_gone_with_its_set_and_if_it_never_was,
             a_node_name_needs_a_group,
+            a_name_from_another_group_is_an_error,
+            a_namesake_in_another_group_does_not_keep_a_known_node_alive,
+            only_a_denial_excuses_the_look_at_other_groups,
             a_vm_outside_the_pinned_location_is_an_error,
         },
         writes::{

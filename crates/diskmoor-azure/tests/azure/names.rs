@@ -127,6 +127,47 @@ pub(crate) async fn a_node_name_needs_a_group() -> Step {
     Ok(())
 }
 
+pub(crate) async fn a_name_from_another_group_is_an_error() -> Step {
+    for (adapter, naming) in
+        [(STANDALONE, attr::NAME), (FLEXIBLE, attr::SCALE_SET), (UNIFORM, attr::SCALE_SET)]
+    {
+        let scene = Scene::new(adapter).await?;
+        let vm = scene.add_vm(&[(attr::GROUP, "other"), (naming, "far")]);
+        let name = name_of(&scene, &vm);
+        let error = scene.azure.instance_exists(&name).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput, "{adapter:?}");
+        assert!(error.to_string().contains(vm.as_str()), "{error}");
+        delete(&scene, &vm);
+        assert!(!scene.azure.instance_exists(&name).await?, "{adapter:?}");
+    }
+    Ok(())
+}
+
+pub(crate) async fn a_namesake_in_another_group_does_not_keep_a_known_node_alive() -> Step {
+    let scene = Scene::new(STANDALONE).await?;
+    let (name, ours) = ("web".into(), scene.add_vm(&[(attr::NAME, "web")]));
+    scene.add_vm(&[(attr::NAME, "web"), (attr::GROUP, "other")]);
+    assert!(scene.azure.instance_exists(&name).await?);
+    delete(&scene, &ours);
+    // The first answer is about the remembered VM, and the second looks the name up again.
+    for _ in 0..2 {
+        assert!(!scene.azure.instance_exists(&name).await?);
+    }
+    Ok(())
+}
+
+pub(crate) async fn only_a_denial_excuses_the_look_at_other_groups() -> Step {
+    for (effect, expected) in
+        [(Effect::Deny, Ok(false)), (Effect::ServerError, Err(ErrorKind::Unavailable))]
+    {
+        let scene = Scene::new(STANDALONE).await?;
+        scene.with(|s| s.faults.inject(Rule::new(effect).on_call("VirtualMachines_ListAll")));
+        let answer = scene.azure.instance_exists(&"nobody".into()).await;
+        assert_eq!(answer.map_err(|error| error.kind()), expected);
+    }
+    Ok(())
+}
+
 pub(crate) async fn a_vm_outside_the_pinned_location_is_an_error() -> Step {
     let scene = Scene::new(STANDALONE).await?;
     let pinned = |location| builder_with_token(&scene.client()).pin_region(location).build();

@@ -118,7 +118,7 @@ impl Estate {
             | Target::List(List::Vms(group) | List::Sets(group) | List::Disks(group)) => {
                 (group, None)
             }
-            Target::List(List::AllVms) | Target::Operation(_) => return Ok(()),
+            Target::List(List::AllVms | List::AllSets) | Target::Operation(_) => return Ok(()),
         };
         if !group.eq_ignore_ascii_case(GROUP) && !self.groups.contains(&group.to_lowercase()) {
             return Err(refuse::no_group(group));

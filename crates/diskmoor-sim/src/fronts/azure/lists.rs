@@ -38,7 +38,10 @@ pub(super) fn page(world: &World, estate: &Estate, request: &Request, list: &Lis
         List::AllVms => vms(String::new(), false),
         List::Vms(group) => vms(format!("{}/virtualMachines/", compute(group)), false),
         List::Members { group, set } => vms(format!("{}/", set_id(group, set)), true),
-        List::Sets(group) => scale_sets(estate, group, &after).take(size + 1).collect(),
+        List::AllSets => scale_sets(estate, String::new(), &after).take(size + 1).collect(),
+        List::Sets(group) => {
+            scale_sets(estate, format!("{}/", compute(group)), &after).take(size + 1).collect()
+        }
         List::Disks(group) => {
             let prefix = format!("{}/", compute(group));
             let disks = world.disks(&prefix, &after).take(size + 1);
@@ -78,10 +81,9 @@ fn seen_vms<'a>(
 
 fn scale_sets<'a>(
     estate: &'a Estate,
-    group: &str,
+    prefix: String,
     after: &str,
 ) -> impl Iterator<Item = (&'a str, Value)> {
-    let prefix = format!("{}/", compute(group));
     let sets =
         estate.sets.iter().filter(move |(id, _)| id.starts_with(&prefix) && id.as_str() > after);
     sets.map(|(id, set)| {

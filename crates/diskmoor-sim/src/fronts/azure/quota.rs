@@ -56,7 +56,7 @@ fn policy(target: &Target) -> Policy {
             ("GetOperation", per_minute(15_000, 5000.0), Some((per_minute(45, 15.0), name.clone())))
         }
         Target::List(List::AllVms | List::Vms(_)) => ("HighCostGet", per_minute(900, 300.0), None),
-        Target::List(List::Sets(_) | List::Members { .. }) => {
+        Target::List(List::AllSets | List::Sets(_) | List::Members { .. }) => {
             ("HighCostGetVMScaleSet", per_minute(1080, 360.0), None)
         }
         Target::Disk { .. } | Target::List(List::Disks(_)) => {

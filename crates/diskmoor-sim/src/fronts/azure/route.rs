@@ -30,6 +30,7 @@ pub(super) enum Target {
 
 pub(super) enum List {
     AllVms,
+    AllSets,
     Vms(String),
     Sets(String),
     Members { group: String, set: String },
@@ -91,6 +92,9 @@ fn target(request: &Request, given: &[String], words: &[&str]) -> Result<Target,
     }
     let target = match rest {
         ["providers", "microsoft.compute", "virtualmachines"] => Target::List(List::AllVms),
+        ["providers", "microsoft.compute", "virtualmachinescalesets"] => {
+            Target::List(List::AllSets)
+        }
         ["providers", "microsoft.compute", "locations", _, "operations", name] => {
             Target::Operation((*name).to_owned())
         }
@@ -180,6 +184,7 @@ pub(super) fn classify(request: &Request) -> Call {
         }
         Target::Disk { .. } => "Disks_Get",
         Target::List(List::AllVms) => "VirtualMachines_ListAll",
+        Target::List(List::AllSets) => "VirtualMachineScaleSets_ListAll",
         Target::List(List::Vms(_)) => "VirtualMachines_List",
         Target::List(List::Sets(_)) => "VirtualMachineScaleSets_List",
         Target::List(List::Members { .. }) => "VirtualMachineScaleSetVMs_List",
