@@ -77,6 +77,11 @@ pub(crate) fn says_gone(reply: &Reply, id: &str) -> bool {
         && Fault::of(reply).is_some_and(|fault| fault.kind == "itemNotFound" && fault.names(id))
 }
 
+/// Whether a [`refusal`] was the service's own 404. That proves nothing gone: see [`says_gone`].
+pub(crate) fn is_item_not_found(error: &Error) -> bool {
+    error.cloud_code() == Some("itemNotFound")
+}
+
 /// The newest microversion, from a 406, whose message gives it last.
 pub(crate) fn newest_version(reply: &Reply) -> Option<ApiVersion> {
     let fault = Fault::of(reply).filter(|_| reply.status == 406)?;

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     client::{Client, Request},
+    error,
     service::Service::{self, Cinder, Nova},
     view::{Server, Volume, is_root_device},
     wire,
@@ -32,6 +33,8 @@ const FEWEST_FOR_A_LIST: usize = 5;
 const ROWS_PER_READ: usize = 25;
 /// How many of a project's attachment records are worth listing to spare one server's own list.
 const RECORDS_PER_READ: usize = 250;
+/// How often a list of records starts again because its marker was deleted between two pages.
+const RESTARTS: usize = 5;
 
 /// One project's servers and volumes.
 #[derive(Debug)]
@@ -274,11 +277,23 @@ impl Inventory {
         most: usize,
     ) -> Result<Option<Vec<wire::Record>>> {
         let (mut pages, mut marker) = (Pages::default(), None);
-        let (mut records, mut longest) = (Vec::new(), 0);
+        let (mut records, mut longest, mut restarts) = (Vec::new(), 0, 0);
         loop {
             let request = Request::get(Cinder, "list_attachments", ["attachments"]);
             let request = request.query(filter).page(PAGE_SIZE, marker.as_deref());
-            let page = self.client.read::<wire::Records>(&request).await?.attachments;
+            let page = match self.client.read::<wire::Records>(&request).await {
+                Ok(page) => page.attachments,
+                // Every detach deletes a record, and Cinder cannot go on from a deleted one.
+                Err(refusal) if marker.is_some() && error::is_item_not_found(&refusal) => {
+                    if restarts == RESTARTS {
+                        return Err(refusal.with_retryable(true));
+                    }
+                    restarts += 1;
+                    (pages, marker, records, longest) = (Pages::default(), None, Vec::new(), 0);
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
             let length = page.len();
             marker = page.last().map(|last| last.id.clone());
             records.extend(page);

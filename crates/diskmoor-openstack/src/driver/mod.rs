@@ -15,8 +15,8 @@ use diskmoor_core::{
     Scope,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskRead, Driver, Earlier, Intent, Link, Profile, Progress, Purpose,
-    Schedule, SharedReads,
+    Calls, Change, Charge, DiskRead, Driver, Earlier, Goal, Intent, Link, Profile, Progress,
+    Purpose, Schedule, SharedReads,
 };
 use tokio::time::Instant;
 
@@ -198,6 +198,11 @@ impl Driver for OpenStackDriver {
         let (volume, attach) = (change.read.as_deref(), change.goal.is_attach());
         if let Some(volume) = volume.filter(|_| attach && !self.crosses_zones) {
             view::admit_zone(server, volume)?;
+        }
+        if let (Some(volume), Goal::Attach(options)) = (volume, &change.goal)
+            && !options.shared
+        {
+            view::admit_alone(volume)?;
         }
         view::admit(server, volume, attach)
     }

@@ -127,8 +127,8 @@ impl OpenStackDriver {
     }
 
     /// An attach whose answer was lost, say to a load balancer's time-out, may still be queued
-    /// behind another client's work. It shows nowhere, so "not attached" holds only once the server
-    /// has nothing under way.
+    /// behind another volume, a reboot or a stop. It shows nowhere, so "not attached" holds only
+    /// once the server has nothing under way.
     pub(super) async fn unanswered_attach(&self, server: &InstanceId) -> Result<Earlier> {
         let limit = self.calls().tuning().follow_limit;
         if lock(&self.unanswered).get(server).is_none_or(|since| since.elapsed() >= limit) {
@@ -138,7 +138,8 @@ impl OpenStackDriver {
         for pause in [Duration::ZERO, POLL_INTERVAL] {
             sleep(pause).await;
             if let Presence::Present(read) = self.read_instance(server, Purpose::Disks).await?
-                && read.disks()?.values().any(|disk| disk.state != AttachState::Attached)
+                && (read.task.is_some()
+                    || read.disks()?.values().any(|disk| disk.state != AttachState::Attached))
             {
                 return Ok(Earlier::Running);
             }

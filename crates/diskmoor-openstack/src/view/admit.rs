@@ -1,6 +1,6 @@
 //! Which states of a server and a volume allow a change, and which are worth waiting out.
 
-use diskmoor_core::{Error, ErrorKind, Result};
+use diskmoor_core::{DiskId, Error, ErrorKind, Result};
 
 use super::{Server, Volume};
 
@@ -28,6 +28,19 @@ pub(crate) fn admit_zone(server: &Server, volume: &Volume) -> Result<()> {
     }
 }
 
+/// For a caller who does not share. Cinder would let a multiattach volume have a second writer
+/// beside a holder that is no server, such as a host that has connected it directly.
+pub(crate) fn admit_alone(Volume { id, status, holds, .. }: &Volume) -> Result<()> {
+    if status == "in-use" && holds.is_empty() {
+        return refuse(unnamed_holder(id));
+    }
+    Ok(())
+}
+
+fn unnamed_holder(volume: &DiskId) -> String {
+    format!("volume {volume} is in-use, though Cinder names no server that holds it")
+}
+
 fn admit_server(server: &Server) -> Result<()> {
     let Server { id, status, .. } = server;
     match (status.as_str(), &server.task) {
@@ -49,9 +62,7 @@ fn admit_attach(server: &Server, volume: &Volume) -> Result<()> {
     let held = !volume.holds.is_empty();
     let reserved_here = held && volume.holds.iter().all(|hold| hold.server == server.id);
     match status.as_str() {
-        "in-use" if !held && !volume.multiattach => {
-            refuse(format!("volume {id} is in-use, though Cinder names no server that holds it"))
-        }
+        "in-use" if !held && !volume.multiattach => refuse(unnamed_holder(id)),
         "reserved" if reserved_here => Ok(()),
         // An exclusive volume in transit is judged by its holders.
         "reserved" | "attaching" | "detaching" if held && !volume.multiattach => Ok(()),

@@ -5,7 +5,7 @@ mod link;
 mod server;
 mod volume;
 
-pub(crate) use admit::{admit, admit_zone};
+pub(crate) use admit::{admit, admit_alone, admit_zone};
 pub(crate) use link::{disagreement, link};
 pub(crate) use server::{Server, is_root_device};
 pub(crate) use volume::{Hold, Stage, Volume};

@@ -54,6 +54,9 @@ fn main() -> ExitCode {
             a_leftover_is_cleared_only_on_novas_own_word,
             a_queued_attach_outlives_the_request_timeout_and_its_caller,
             a_queued_attach_outlives_a_gateways_time_out,
+            an_unanswered_attach_may_be_queued_behind_a_reboot,
+            a_multiattach_volume_in_use_by_no_server_is_only_shared,
+            a_list_of_records_starts_again_when_its_marker_is_deleted,
             a_shared_volume_takes_one_change_at_a_time,
         },
         samples::{

@@ -7,7 +7,7 @@ use diskmoor_core::{
 use diskmoor_sim::unstable::{Class, Deletion, Effect, Failure, Fate, Hold, Rule, openstack::attr};
 use tokio::time::timeout;
 
-use crate::scene::{PAUSE, Scene, refused};
+use crate::scene::{PAUSE, Scene, fault, refused};
 
 pub(crate) async fn a_shelved_server_keeps_its_volume_as_a_reservation() -> Step {
     let scene = Scene::attached().await?;
@@ -206,6 +206,53 @@ pub(crate) async fn a_queued_attach_outlives_a_gateways_time_out() -> Step {
         );
     });
     detach_outlasts_the_queue(&scene).await
+}
+
+pub(crate) async fn an_unanswered_attach_may_be_queued_behind_a_reboot() -> Step {
+    let scene = Scene::new().await?;
+    let once = crate::scene::tuning().max_attempts(1);
+    let scene = Scene { provider: scene.builder().tuning(once).build().await?, ..scene };
+    let gateway = Effect::Answer(diskmoor_sim::unstable::Response::html(504, "<html>504</html>"));
+    scene.with(|stage| stage.faults.inject(Rule::new(gateway).on(Class::Write).times(1)));
+    assert!(scene.attach().await.unwrap_err().may_have_happened());
+    scene.set_server(attr::TASK, "rebooting");
+
+    let mut detach = std::pin::pin!(scene.detach());
+    let early = timeout(PAUSE * 2, &mut detach).await;
+    assert!(early.is_err(), "it believed that nothing was attached: {early:?}");
+    scene.rig.attach_directly(&scene.server, &scene.volume).await?;
+    scene.with(|stage| {
+        stage.world.edit_instance(scene.server.as_str(), |server| server.attrs.remove(attr::TASK))
+    });
+    detach.await?;
+    assert!(!scene.is_linked());
+    Ok(())
+}
+
+pub(crate) async fn a_multiattach_volume_in_use_by_no_server_is_only_shared() -> Step {
+    let scene = Scene::new().await?;
+    let scene = Scene { volume: scene.rig.create_shared_disk().await?, ..scene };
+    scene.set_volume_status(Some("in-use"));
+    assert!(refused(scene.attach().await, ErrorKind::Conflict).message().contains("in-use"));
+    assert_eq!(scene.writes(), 0);
+    let shared = AttachOptions::default().shared(true);
+    Ok(scene.provider.check_attach(&scene.server, &scene.volume, &shared).await?)
+}
+
+pub(crate) async fn a_list_of_records_starts_again_when_its_marker_is_deleted() -> Step {
+    let scene = Scene::new().await?;
+    scene.reserve();
+    let lost_marker = || {
+        let answer = fault(404, "itemNotFound", "Volume attachment could not be found.");
+        Rule::new(Effect::Answer(answer)).on_call("list_attachments").on_later_pages()
+    };
+    scene.with(|stage| stage.faults.inject(lost_marker().times(1)));
+    assert_eq!(scene.volume_status().await?.holders[&scene.server], AttachState::Attaching);
+    assert_eq!(scene.calls("list_attachments"), 4);
+
+    scene.with(|stage| stage.faults.inject(lost_marker()));
+    assert!(refused(scene.volume_status().await, ErrorKind::Other).is_retryable());
+    Ok(())
 }
 
 pub(crate) async fn a_shared_volume_takes_one_change_at_a_time() -> Step {
