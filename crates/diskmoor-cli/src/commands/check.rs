@@ -68,11 +68,10 @@ fn with_status(failure: Failure, context: &Context) -> Failure {
 /// The gravest thing that went wrong.
 fn complaint(report: &Report, args: &Args, context: &Context) -> Option<Error> {
     if let Some(error) = &report.not_restored {
-        // Detaching cannot help against a holder that is none of the two instances.
-        if error.kind() != ErrorKind::AttachedElsewhere {
-            let commands = detach_commands(args, context);
-            output::note(&format!("The disk may still be attached. To free it:\n{commands}"));
-        }
+        let commands = detach_commands(args, context);
+        output::note(&format!(
+            "The disk may still be attached. To take it off the two instances:\n{commands}"
+        ));
         return Some(error.clone().with_context("cannot leave the disk as it was found"));
     }
     match count(report, "failed") {

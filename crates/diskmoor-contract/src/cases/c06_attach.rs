@@ -101,8 +101,10 @@ async fn read_only_is_enforced_or_unsupported(rig: &dyn Rig) -> Step {
     }
     ensure!(result?.read_only, "the attachment does not say read-only");
     scene.expect_held().await?;
-    let enforced = rig.record(&scene.instance, &scene.disk).await?.read_only;
-    ensure!(enforced != Some(false), "the cloud lets the instance write");
+    let Some(enforced) = rig.record(&scene.instance, &scene.disk).await?.read_only else {
+        return crate::skip("the back end does not show whether it refuses writes");
+    };
+    ensure!(enforced, "the cloud lets the instance write");
     Ok(())
 }
 

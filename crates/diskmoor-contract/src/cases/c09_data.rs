@@ -50,8 +50,7 @@ async fn force_is_sent_when_asked_or_is_unsupported(rig: &dyn Rig) -> Step {
     }
     result?;
     scene.expect_free().await?;
-    let forced = optional(rig.traffic().await)?.map(|traffic| traffic.forced);
-    ensure!(forced != Some(0), "the detach that was sent was not forced");
+    ensure!(rig.traffic().await?.forced > 0, "the detach that was sent was not forced");
     Ok(())
 }
 

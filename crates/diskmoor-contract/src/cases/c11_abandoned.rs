@@ -132,6 +132,8 @@ async fn nothing_polls_for_ever(rig: &dyn Rig) -> Step {
         Ok(rig.traffic().await?.requests == before)
     };
     until("the provider stops polling", quiet).await?;
+    // A repeat sends nothing of its own, and must still say that the attach may happen.
+    time_out_in_mid_attach(&scene).await?;
 
     // The outcome is unknown now, so the next call must read it.
     rig.release_operations().await?;

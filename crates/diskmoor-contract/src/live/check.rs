@@ -165,10 +165,22 @@ impl Check {
             let outcome = outcome.unwrap_or_else(|| Outcome::Skipped("interrupted".to_owned()));
             let (took, providers) = (began.elapsed(), rig.into_providers());
             if needs != Needs::Reads {
-                if report.stopped {
-                    tell(Event::Restoring);
-                }
-                report.not_restored = account.restore(&providers).await.err();
+                let mut restore = std::pin::pin!(account.restore(&providers));
+                let uninterrupted = tokio::select! {
+                    biased;
+                    () = &mut *stop, if !report.stopped => None,
+                    restored = &mut restore, if !report.stopped => Some(restored),
+                    else => None,
+                };
+                let restored = match uninterrupted {
+                    Some(restored) => restored,
+                    None => {
+                        report.stopped = true;
+                        tell(Event::Restoring);
+                        restore.await
+                    }
+                };
+                report.not_restored = restored.err();
             }
             for provider in providers {
                 provider.shutdown(LOGOUT_WAIT).await;
