@@ -87,22 +87,23 @@ impl Instance {
                 DiskRead::Present(_) => Link::Detached,
             });
         }
-        self.check_folder_name(disk, devices)?;
+        self.check_other_names(disk, devices)?;
         Ok(Link::Detached)
     }
 
-    /// On a datastore that the user cannot see, a vSAN folder's name could not be translated.
-    fn check_folder_name(&self, disk: &DiskId, devices: &Devices) -> Result<()> {
+    /// A datastore that the user cannot see may have been renamed, and on it a vSAN folder's name
+    /// could not be translated.
+    fn check_other_names(&self, disk: &DiskId, devices: &Devices) -> Result<()> {
         let Some(path) = DiskPath::parse(disk.as_str()) else { return Ok(()) };
-        let Some((_, rest)) = path.split_named_folder() else { return Ok(()) };
         if self.vcenter.knows_datastore(&path.datastore) {
             return Ok(());
         }
         let files = devices.disks.iter().flat_map(|device| &device.files);
+        let below_name = path.split_named_folder().map(|(_, rest)| rest);
         let alike = files.filter_map(|file| DiskPath::parse(file.as_str())).find(|file| {
-            file.datastore == path.datastore
-                && file.split_named_folder().is_none()
-                && file.split_folder().is_some_and(|(_, other)| other == rest)
+            file.file == path.file
+                || (file.split_named_folder().is_none()
+                    && file.split_folder().is_some_and(|(_, rest)| Some(rest) == below_name))
         });
         alike.map_or(Ok(()), |file| {
             Err(invalid(format!(

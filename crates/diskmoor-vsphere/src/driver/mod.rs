@@ -90,9 +90,7 @@ impl Driver for VsphereDriver {
 
     async fn resolve_disk(&self, disk: &DiskId, _: Option<&InstanceId>) -> Result<DiskId> {
         match DiskName::parse(disk)? {
-            DiskName::Path(path) if path.split_folder().is_some() => {
-                Ok(self.directory.true_path(path).await?.id())
-            }
+            DiskName::Path(path) => Ok(self.directory.true_path(path).await?.id()),
             name => Ok(name.id()),
         }
     }

@@ -155,6 +155,21 @@ pub(crate) async fn an_unknown_datastore_is_not_a_deleted_disk() -> Step {
     Ok(())
 }
 
+pub(crate) async fn a_disk_under_its_datastores_old_name_is_never_detached() -> Step {
+    for file in ["kubevols/db.vmdk", "db.vmdk"] {
+        let mut scene = Scene::new().await?;
+        let vm = scene.vm(&[]);
+        scene.disk_on(&vm, &[(attr::FILE, &format!("[datastore1] {file}"))]);
+        let old = DiskId::from(format!("[old] {file}"));
+        refused(scene.holds(&vm, &old).await, ErrorKind::InvalidInput, "[datastore1]");
+        refused(scene.detach(&vm, &old).await, ErrorKind::InvalidInput, "[datastore1]");
+        // On a datastore that exists, it is another disk.
+        scene.restart().await?;
+        assert!(!scene.holds(&vm, &format!("[local] {file}").into()).await?);
+    }
+    Ok(())
+}
+
 pub(crate) async fn a_holder_that_shows_no_devices_keeps_its_disks() -> Step {
     let scene = Scene::new().await?;
     let (lost, taker) = (scene.vm(&[(attr::NO_DEVICES, "")]), scene.vm(&[]));

@@ -28,6 +28,7 @@ fn main() -> ExitCode {
             a_path_stays_data,
             a_datastore_name_is_unique_only_in_its_datacenter,
             an_unknown_datastore_is_not_a_deleted_disk,
+            a_disk_under_its_datastores_old_name_is_never_detached,
             a_holder_that_shows_no_devices_keeps_its_disks,
             a_holder_that_may_not_be_read_is_not_overlooked,
             a_new_holder_shows_on_a_crowded_datastore,
