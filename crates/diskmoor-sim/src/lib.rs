@@ -50,9 +50,9 @@ pub use simulator::{Simulator, SimulatorBuilder};
 #[doc(hidden)]
 pub mod unstable {
     pub use crate::front::*;
-    #[allow(unused_imports, unreachable_pub)]
     pub use crate::fronts::*;
     pub use crate::host::fault::*;
+    pub use crate::host::listener::Listener;
     pub use crate::host::log::*;
     pub use crate::host::message::*;
     pub use crate::model::*;

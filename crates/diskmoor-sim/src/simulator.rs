@@ -53,8 +53,7 @@ impl SimulatorBuilder {
 
     /// Starts serving, on the current Tokio runtime.
     pub async fn start(self) -> Result<Simulator, Error> {
-        let front = fronts::front_for(self.cloud)
-            .ok_or_else(|| Error::new(format!("there is no front for {}", self.cloud)))?;
+        let front = fronts::front_for(self.cloud);
         self.start_with(front)
     }
 

@@ -25,13 +25,20 @@ const BODY_LIMIT: usize = 8 << 20;
 /// Room for a whole fleet's calls to connect at once.
 const BACKLOG: u32 = 4096;
 
-pub(crate) struct Listener {
+/// A bound port of 127.0.0.1.
+pub struct Listener {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
-    pub(crate) origin: String,
+    /// Its scheme, address and port.
+    pub origin: String,
 }
 
 impl Listener {
+    /// Binds any free port, for plain HTTP.
+    pub fn plain() -> Result<Self, Error> {
+        Self::bind(0, None)
+    }
+
     /// Binds `port`, or any free one for 0.
     pub(crate) fn bind(port: u16, tls: Option<&Identity>) -> Result<Self, Error> {
         let bind = || -> io::Result<Self> {
@@ -47,7 +54,7 @@ impl Listener {
     }
 
     /// Serves until dropped, which closes every connection. `None` from `answer` closes one.
-    pub(crate) async fn serve<A, F>(self, answer: A)
+    pub async fn serve<A, F>(self, answer: A)
     where
         A: Fn(Request) -> F + Clone + Send + Sync + 'static,
         F: Future<Output = Option<Response>> + Send + 'static,
@@ -73,6 +80,12 @@ impl Listener {
                 }
             });
         }
+    }
+}
+
+impl std::fmt::Debug for Listener {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Listener").field(&self.origin).finish()
     }
 }
 
