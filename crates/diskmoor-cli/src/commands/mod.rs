@@ -13,6 +13,7 @@ mod exists;
 mod inspect;
 mod move_disk;
 mod power;
+mod sim;
 
 use crate::{context::Context, failure::Failure};
 
@@ -41,6 +42,8 @@ pub(crate) enum Command {
     /// Serve CSI's attach and detach calls; it neither provisions nor mounts
     #[cfg(unix)]
     Csi(csi::Args),
+    /// Serve five simulated clouds on loopback, and print the variables that lead to them
+    Sim(sim::Args),
     /// Print the completion script for a shell
     Completions(completions::Args),
 }
@@ -60,6 +63,7 @@ impl Command {
             Self::Check(args) => check::run(args, context).await,
             #[cfg(unix)]
             Self::Csi(args) => csi::run(args, context).await,
+            Self::Sim(args) => sim::run(args, context).await,
             Self::Completions(args) => completions::run(args),
         }
     }
@@ -75,6 +79,7 @@ impl Command {
         match self {
             #[cfg(unix)]
             Self::Csi(_) => true,
+            Self::Sim(_) => true,
             _ => false,
         }
     }
