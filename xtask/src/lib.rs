@@ -4,6 +4,7 @@ pub mod bench;
 pub mod conformance;
 pub mod lab;
 pub mod proto;
+pub mod record;
 pub mod simulate;
 pub mod smoke;
 pub mod support;
@@ -31,6 +32,8 @@ enum Command {
     Smoke(smoke::Args),
     /// Measure the providers against the simulator
     Bench(bench::Args),
+    /// Record the fixtures that the tests replay
+    Record(record::Args),
     /// Run the reconciler through many seeds of its deterministic simulation
     Simulate(simulate::Args),
 }
@@ -44,6 +47,7 @@ impl Xtask {
             Command::Proto(args) => proto::run(&args),
             Command::Smoke(args) => smoke::run(&args),
             Command::Bench(args) => bench::run(&args),
+            Command::Record(args) => record::run(&args),
             Command::Simulate(args) => simulate::run(&args),
         }
     }

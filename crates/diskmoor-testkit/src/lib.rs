@@ -25,6 +25,7 @@
 mod adapter;
 mod faults;
 mod histories;
+mod recording;
 mod rig;
 mod samples;
 mod suite;

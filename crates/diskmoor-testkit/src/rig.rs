@@ -14,7 +14,7 @@ use crate::{Adapter, Client, Feature, faults};
 /// A simulator of its own for one test.
 #[derive(Debug)]
 pub struct SimRig<A> {
-    adapter: A,
+    pub(crate) adapter: A,
     sim: Simulator,
     /// Further ports of the same cloud, kept open for the providers that use them.
     twins: Mutex<Vec<Simulator>>,

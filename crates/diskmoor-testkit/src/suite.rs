@@ -1,15 +1,20 @@
 //! The `main` of a provider's test binary.
 
 use diskmoor_contract::Suite;
+use diskmoor_fixtures::Recording;
 
-use crate::{Adapter, SimRig, histories};
+use crate::{Adapter, SimRig, histories, recording};
 
-/// The contract suite and the reconciler's histories on the simulator. Add other kinds of instance or disk with
-/// `.variant(name, || SimRig::start(adapter))`.
+/// The contract suite and the reconciler's histories on the simulator. Add other kinds of
+/// instance or disk with `.variant(name, || SimRig::start(adapter))`.
 pub fn suite<A: Adapter + Clone>(adapter: A) -> Suite {
-    let for_cases = adapter.clone();
-    let make_rig = move || SimRig::start(for_cases.clone());
-    histories::add_to(Suite::new(adapter.cloud().name(), "simulator", make_rig), &adapter)
+    let (cloud, for_rigs) = (adapter.cloud().name(), adapter.clone());
+    let start = move || SimRig::start(for_rigs.clone());
+    let suite = histories::add_to(Suite::new(cloud, "simulator", start.clone()), &adapter);
+    let suite = Recording::new(cloud, "diskmoor's own simulator").add_to(suite, start.clone());
+    suite.test("fixtures::a_recording_holds_no_secret_and_replays", async move || {
+        recording::round_trip(start().await?).await
+    })
 }
 
 /// Adds each `async fn() -> Step` to a suite, as a test named `module::function`.

@@ -6,12 +6,15 @@ mod tally;
 use std::process::ExitCode;
 
 use diskmoor_contract::{Condition, Rig, Step};
+use diskmoor_fixtures::Recording;
 use diskmoor_tests::{Diskmoor, live_check, walk_through};
 
 use self::rig::{ACCESS_KEY_ID, MotoRig, REGION, SECRET, ZONE};
 
 fn main() -> ExitCode {
-    diskmoor_contract::Suite::new("aws", "moto", || async { MotoRig::new() })
+    let start = || async { MotoRig::new() };
+    Recording::new("aws", "moto, an emulator of EC2")
+        .add_to(diskmoor_contract::Suite::new("aws", "moto", start), start)
         .test("cli::moves_a_volume", moves_a_volume)
         .test(
             "cli::reads_kubernetes_ids_of_a_stopped_instance",

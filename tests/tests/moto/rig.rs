@@ -11,6 +11,7 @@ use aws_sdk_ec2::{
 use diskmoor_aws::{Aws, AwsBuilder, Credentials};
 use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
 use diskmoor_core::{AttachState, DiskId, InstanceId, Tuning, VolumeProvider};
+use diskmoor_fixtures::{Recordable, Upstream};
 use diskmoor_tests::lab_variable;
 use tokio::sync::Mutex;
 
@@ -234,5 +235,16 @@ impl Rig for MotoRig {
 
     async fn secrets(&self) -> Step<Vec<String>> {
         Ok(vec![SECRET.to_owned()])
+    }
+}
+
+#[async_trait]
+impl Recordable for MotoRig {
+    fn upstream(&self) -> Upstream {
+        Upstream::at(&self.url).setting("region", REGION)
+    }
+
+    async fn provider_at(&self, endpoint: &str, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
+        Ok(Arc::new(self.builder().endpoint(endpoint).tuning(tuning).build().await?))
     }
 }

@@ -15,6 +15,7 @@ use std::{
 };
 
 use diskmoor_contract::{Step, Suite, skip};
+use diskmoor_fixtures::Recording;
 use diskmoor_tests::lab_variable;
 
 use crate::{cloud::Lab, rig::LabRig};
@@ -39,7 +40,10 @@ macro_rules! with_tests {
 }
 
 fn main() -> ExitCode {
-    let suite = Suite::new("openstack", "openstack", || async { LabRig::start(lab()?).await });
+    let start = || async { LabRig::start(lab()?).await };
+    let source = "real Keystone, Nova and Cinder from Debian 12, with a fake hypervisor";
+    let suite = Suite::new("openstack", "openstack", start);
+    let suite = Recording::new("openstack", source).add_to(suite, start);
     with_tests!(
         suite.threads(6),
         command_line::moves_a_volume,

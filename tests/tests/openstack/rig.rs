@@ -8,6 +8,7 @@ use std::{
 use async_trait::async_trait;
 use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, skip};
 use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
+use diskmoor_fixtures::{Recordable, Upstream};
 use diskmoor_openstack::{Credentials, OpenStack, OpenStackBuilder};
 use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer};
 use serde_json::json;
@@ -301,5 +302,16 @@ impl Rig for LabRig {
             }
         }
         Ok(())
+    }
+}
+
+#[async_trait]
+impl Recordable for LabRig {
+    fn upstream(&self) -> Upstream {
+        Upstream::at(&self.origin).setting("cross_az_attach", "false")
+    }
+
+    async fn provider_at(&self, endpoint: &str, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
+        Ok(Arc::new(self.builder(tuning).endpoint(endpoint).cross_az_attach(false).build().await?))
     }
 }

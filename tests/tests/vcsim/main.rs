@@ -7,6 +7,7 @@ use std::{collections::BTreeSet, fs, process::ExitCode};
 
 use diskmoor_contract::{Condition, Rig, Step, Suite};
 use diskmoor_core::{AttachOptions, ErrorKind, PowerState, Presence, VolumeProvider};
+use diskmoor_fixtures::Recording;
 use diskmoor_tests::{Diskmoor, live_check, walk_through};
 use futures::future::try_join_all;
 
@@ -15,7 +16,9 @@ use self::rig::VcsimRig;
 const GONE: &str = "42000000-0000-0000-0000-000000000001";
 
 fn main() -> ExitCode {
-    Suite::new("vsphere", "vcsim", || async { VcsimRig::start() })
+    let start = || async { VcsimRig::start() };
+    Recording::new("vsphere", "vcsim, VMware's simulator of vCenter")
+        .add_to(Suite::new("vsphere", "vcsim", start), start)
         .test("cli::moves_a_disk_and_logs_out", moves_a_disk_and_logs_out)
         .test("cli::reads_vsphere_conf_with_a_thumbprint", reads_vsphere_conf_with_a_thumbprint)
         .test("controllers_are_added_as_needed", controllers_are_added_as_needed)

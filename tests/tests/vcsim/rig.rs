@@ -11,6 +11,7 @@ use std::{
 use async_trait::async_trait;
 use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, skip};
 use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
+use diskmoor_fixtures::{Recordable, Upstream};
 use diskmoor_vsphere::{Credentials, Vsphere, VsphereBuilder};
 use serde_json::{Value, json};
 
@@ -247,5 +248,17 @@ impl Rig for VcsimRig {
             .chain([self.vcsim.about("password"), WRONG_PASSWORD])
             .map(str::to_owned)
             .collect())
+    }
+}
+
+#[async_trait]
+impl Recordable for VcsimRig {
+    fn upstream(&self) -> Upstream {
+        let network = Network::default().extra_ca(self.vcsim.about("ca"));
+        Upstream { network, ..Upstream::at(self.vcsim.about("origin")) }
+    }
+
+    async fn provider_at(&self, endpoint: &str, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
+        Ok(Arc::new(self.builder().endpoint(endpoint).tuning(tuning).build().await?))
     }
 }

@@ -100,7 +100,7 @@ impl Lab {
     }
 }
 
-fn no_proxy() -> String {
+pub(crate) fn no_proxy() -> String {
     let own = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy"));
     own.into_iter().chain(["127.0.0.1,localhost".to_owned()]).collect::<Vec<_>>().join(",")
 }
