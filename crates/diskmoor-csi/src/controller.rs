@@ -29,6 +29,7 @@ pub(crate) struct Shared {
 
 /// The answer of `ValidateVolumeCapabilities` for a volume that exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Validation {
     /// The volume has every capability that was asked about.
     Confirmed,

@@ -6,7 +6,7 @@ use diskmoor_core::{AttachOptions, DiskId, Error, ErrorKind, InstanceId};
 use tokio::time::{Instant, timeout};
 
 use crate::{
-    Code, PublishContext, PublishRequest, Status,
+    Code, PublishContext, PublishRequest, Status, VolumeCapability,
     controller::Shared,
     jobs::{Job, Target},
     records::{Record, Unheard},
@@ -30,13 +30,16 @@ impl Shared {
         job.place(target, Some(options.clone())).await?;
 
         let earlier = self.records.get(&node, &volume);
-        if let Some(Record { capability: other, .. }) = &earlier
+        let seen = earlier.as_ref().map(|record| record.capability.clone());
+        let published_as = |other: &VolumeCapability| {
+            let how = format!("{:?} and {:?}", other.access_mode, other.access_type);
+            Status::new(Code::AlreadyExists, format!("{volume} is already on {node} as {how}"))
+        };
+        if let Some(other) = &seen
             && *other != capability
             && self.holds(&node, &volume).await?
         {
-            let how = format!("{:?} and {:?}", other.access_mode, other.access_type);
-            let message = format!("{volume} is already published on {node} as {how}");
-            return Err(Status::new(Code::AlreadyExists, message));
+            return Err(published_as(other));
         }
         let answer = match earlier.and_then(|it| it.unheard).filter(|it| it.answers(&options)) {
             Some(unheard) if self.reads_are_slow(&node, &volume).await => unheard,
@@ -46,7 +49,8 @@ impl Shared {
             }
         };
         let unheard = job.is_abandoned().then(|| answer.clone());
-        self.records.put(&node, &volume, Record { capability, unheard });
+        let record = Record { capability, unheard };
+        self.records.put(&node, &volume, record, seen.as_ref()).map_err(|it| published_as(&it))?;
         tracing::info!(%volume, %node, "published");
         Ok(answer.context)
     }

@@ -47,11 +47,25 @@ impl Records {
         all.get(disk)?.iter().find(|(on, _)| on == instance).map(|(_, record)| record.clone())
     }
 
-    pub(crate) fn put(&self, instance: &InstanceId, disk: &DiskId, record: Record) {
+    /// Fails with the capability that another publish has recorded in place of `seen`.
+    pub(crate) fn put(
+        &self,
+        instance: &InstanceId,
+        disk: &DiskId,
+        record: Record,
+        seen: Option<&VolumeCapability>,
+    ) -> Result<(), VolumeCapability> {
         let mut all = self.lock();
         let of_disk = all.entry(disk.clone()).or_insert_with(|| Vec::with_capacity(1));
+        let now = of_disk.iter().find(|(on, _)| on == instance).map(|(_, it)| &it.capability);
+        if let Some(other) = now.filter(|now| Some(*now) != seen && **now != record.capability) {
+            return Err(other.clone());
+        }
         of_disk.retain(|(on, _)| on != instance);
+        // The disk may have left the others to come here.
+        of_disk.iter_mut().for_each(|(_, other)| other.unheard = None);
         of_disk.push((instance.clone(), record));
+        Ok(())
     }
 
     pub(crate) fn forget(&self, Target { disk, instance }: &Target) {

@@ -66,8 +66,9 @@ impl controller_server::Controller for ControllerService {
         request: Request<wire::ValidateVolumeCapabilitiesRequest>,
     ) -> Answer<wire::ValidateVolumeCapabilitiesResponse> {
         let validate = |message: wire::ValidateVolumeCapabilitiesRequest| async move {
-            let (volume_context, volume_capabilities) =
-                (message.volume_context, message.volume_capabilities);
+            // The context is not checked, so none of it is confirmed.
+            let volume_context = Default::default();
+            let volume_capabilities = message.volume_capabilities;
             let asked: Result<Vec<_>, _> = volume_capabilities.iter().map(capability).collect();
             let (confirmed, message) = match self.0.validate(&message.volume_id, &asked?).await? {
                 Validation::Confirmed => {

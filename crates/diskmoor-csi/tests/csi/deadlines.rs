@@ -3,10 +3,10 @@
 use std::{fmt::Debug, time::Duration};
 
 use diskmoor_contract::{Fault, memory::MemorySettings};
-use diskmoor_csi::{Code, Status};
+use diskmoor_csi::{AccessMode, Code, PublishRequest, Status};
 use tokio::time::{sleep, timeout};
 
-use crate::scene::{Scene, code, exclusive};
+use crate::scene::{Scene, block, code, exclusive};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
@@ -144,4 +144,25 @@ async fn an_unpublish_leaves_a_publish_on_another_node_alone() {
     scene.csi.unpublish("data", "a").await.unwrap();
     sleep(LONGEST_PAUSE).await;
     assert_eq!(scene.holders("data"), ["b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn overlapping_publishes_with_different_capabilities_do_not_both_succeed() {
+    let scene = Scene::with(MemorySettings::default().attach_time(Duration::from_secs(5)));
+    let other_mode = PublishRequest::new("data", "a", block(AccessMode::SingleNodeSingleWriter));
+    let (first, second) =
+        tokio::join!(scene.csi.publish(exclusive("data", "a")), scene.csi.publish(other_mode));
+    first.unwrap();
+    assert_eq!(code(second), Code::AlreadyExists);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kept_answer_does_not_outlive_a_publish_on_another_node() {
+    let scene = slow_cloud();
+    times_out(scene.csi.publish(exclusive("data", "a"))).await;
+    sleep(Duration::from_secs(100)).await;
+    assert_eq!(scene.holders("data"), ["a"]);
+    scene.cloud.detach_directly(&"a".into(), &"data".into());
+    scene.csi.publish(exclusive("data", "b")).await.unwrap();
+    assert_eq!(code(scene.csi.publish(exclusive("data", "a")).await), Code::FailedPrecondition);
 }
