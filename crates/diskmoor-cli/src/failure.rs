@@ -27,6 +27,10 @@ impl Failure {
         Self::new(ErrorKind::InvalidInput, message).with_status(2)
     }
 
+    pub(crate) fn message(&self) -> &str {
+        self.error.message()
+    }
+
     pub(crate) fn with_status(self, status: u8) -> Self {
         Self { status, ..self }
     }

@@ -1,6 +1,7 @@
 //! The `diskmoor` program: arguments and output.
 
 mod args;
+mod cluster;
 mod commands;
 mod context;
 mod failure;

@@ -1,1 +1,31 @@
 //! Node failover and volume diagnosis for Kubernetes, over any diskmoor provider.
+//!
+//! [`Failover`] puts the out-of-service taint on a Node once its Lease has stalled and the cloud
+//! says that its machine is stopped or gone, so that the cluster's own CSI driver moves its volumes
+//! in seconds. [`Inquiry`] says why a pod's volume is stuck. Neither writes to the cloud.
+//!
+//! ```no_run
+//! # async fn run(provider: std::sync::Arc<dyn diskmoor_core::VolumeProvider>) -> diskmoor_core::Result<()> {
+//! use diskmoor_kube::{Cluster, Failover, FailoverOptions};
+//!
+//! let cluster = Cluster::from_env(None).await?;
+//! let mut options = FailoverOptions::default();
+//! options.enforce = true;
+//! Failover::new(cluster, provider, options)?.run(std::future::pending()).await
+//! # }
+//! ```
+//!
+//! This crate is built on `kube`, so the final program must turn on one version feature of
+//! `k8s-openapi`, such as `earliest`. Any will do.
+
+mod cluster;
+mod failover;
+mod marks;
+mod selector;
+mod why;
+mod wire;
+
+pub use cluster::Cluster;
+pub use failover::{Failover, FailoverOptions, NodeLimit, Readiness};
+pub use selector::NodeSelector;
+pub use why::{Cause, Diagnosis, Inquiry, VolumeDiagnosis};

@@ -6,6 +6,7 @@
 mod azure;
 mod csi;
 mod google;
+mod kube;
 mod moto;
 mod openstack;
 mod vcsim;
@@ -25,6 +26,7 @@ const LABS: &[(&str, Run)] = &[
     ("azure", azure::run),
     ("csi", csi::run),
     ("google", google::run),
+    ("kube", kube::run),
     ("moto", moto::run),
     ("openstack", openstack::run),
     ("vcsim", vcsim::run),
@@ -42,6 +44,9 @@ pub struct Args {
     /// Install system packages without asking
     #[arg(short, long)]
     yes: bool,
+    /// Run the benchmark of the kube lab in place of its tests
+    #[arg(long)]
+    bench: bool,
     /// Arguments for the test binary, such as a filter
     #[arg(last = true)]
     test_args: Vec<String>,
@@ -57,7 +62,10 @@ pub fn run(args: &Args) -> Result<()> {
     let Some((name, run)) = LABS.iter().find(|(name, _)| *name == wanted) else {
         bail!("there is no lab called {wanted}; the labs are {}", names.join(", "));
     };
-    run(&Lab { name, yes: args.yes, test_args: args.test_args.clone() })
+    if args.bench && *name != "kube" {
+        bail!("only the kube lab has a benchmark");
+    }
+    run(&Lab { name, yes: args.yes, bench: args.bench, test_args: args.test_args.clone() })
 }
 
 /// One run of one lab.
@@ -65,6 +73,7 @@ pub fn run(args: &Args) -> Result<()> {
 pub struct Lab {
     name: &'static str,
     yes: bool,
+    bench: bool,
     test_args: Vec<String>,
 }
 

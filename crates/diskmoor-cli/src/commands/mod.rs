@@ -10,10 +10,12 @@ mod demo;
 mod detach;
 mod disk;
 mod exists;
+mod failover;
 mod inspect;
 mod move_disk;
 mod power;
 mod sim;
+mod why;
 
 use crate::{context::Context, failure::Failure};
 
@@ -35,6 +37,10 @@ pub(crate) enum Command {
     Disk(disk::Args),
     /// Move a disk from a stopped or deleted instance to another
     Move(move_disk::Args),
+    /// Free the volumes of Kubernetes Nodes whose machines are off
+    Failover(failover::Args),
+    /// Say why a Kubernetes pod's volume is stuck, and the next safe step
+    Why(why::Args),
     /// Watch a disk move on five simulated clouds; needs no account
     Demo,
     /// Run the contract's safe cases on your own account, with a scratch disk
@@ -59,6 +65,8 @@ impl Command {
             Self::Inspect(args) => inspect::run(args, context).await,
             Self::Disk(args) => disk::run(args, context).await,
             Self::Move(args) => move_disk::run(args, context).await,
+            Self::Failover(args) => failover::run(args, context).await,
+            Self::Why(args) => why::run(args, context).await,
             Self::Demo => demo::run(context).await,
             Self::Check(args) => check::run(args, context).await,
             #[cfg(unix)]
@@ -79,7 +87,7 @@ impl Command {
         match self {
             #[cfg(unix)]
             Self::Csi(_) => true,
-            Self::Sim(_) => true,
+            Self::Failover(_) | Self::Sim(_) => true,
             _ => false,
         }
     }

@@ -1,0 +1,90 @@
+//! `diskmoor failover`
+
+use std::{net::SocketAddr, pin::pin, time::Duration};
+
+use diskmoor_kube::{Failover, FailoverOptions, NodeLimit, NodeSelector};
+use tokio::time::timeout;
+
+use crate::{
+    args::positive_duration,
+    cluster::{ClusterFlags, provider_of},
+    context::Context,
+    failure::Failure,
+    monitoring::Monitoring,
+};
+
+const READINESS_PERIOD: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Act; without this it only reports, in Events and its log
+    #[arg(long)]
+    enforce: bool,
+    /// Look after only the Nodes with these labels, written as for `kubectl -l`
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    node_selector: Option<NodeSelector>,
+    /// How many of those Nodes may be out of service at once, such as 3 or 10% [default: 20%]
+    #[arg(long, value_name = "LIMIT")]
+    max_nodes_out: Option<NodeLimit>,
+    /// Leave terminating pods to Kubernetes, which takes up to 20s longer
+    #[arg(long)]
+    no_delete_pods: bool,
+    /// Ask the cloud once a Node's Lease has stood still for this long [default: 12s]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    stall_after: Option<Duration>,
+    /// The Lease that elects the leader [default: diskmoor-failover]
+    #[arg(long, value_name = "NAME")]
+    lease_name: Option<String>,
+    /// That Lease's namespace [default: the pod's, or the context's]
+    #[arg(long, value_name = "NAMESPACE")]
+    lease_namespace: Option<String>,
+    /// How long a silent leader keeps the lead [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    lease_duration: Option<Duration>,
+    /// Serve /metrics, /healthz and /readyz here, such as 0.0.0.0:8080
+    #[arg(long, value_name = "ADDRESS")]
+    metrics_address: Option<SocketAddr>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+impl Args {
+    fn options(&self) -> FailoverOptions {
+        let mut options = FailoverOptions::default();
+        options.enforce = self.enforce;
+        options.selector = self.node_selector.clone().unwrap_or_default();
+        options.max_nodes_out = self.max_nodes_out.unwrap_or(options.max_nodes_out);
+        options.delete_pods = !self.no_delete_pods;
+        options.stall_after = self.stall_after.unwrap_or(options.stall_after);
+        options.lease_name = self.lease_name.clone().unwrap_or(options.lease_name);
+        options.lease_namespace = self.lease_namespace.clone();
+        options.lease_duration = self.lease_duration.unwrap_or(options.lease_duration);
+        options
+    }
+}
+
+pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
+    let Some(failover) = context.stop.run_until_cancelled(prepare(&args, context)).await else {
+        return Ok(());
+    };
+    let failover = failover?;
+    let readiness = failover.readiness();
+    let monitoring = Monitoring::start(args.metrics_address).await?;
+    let mut running = pin!(failover.run(context.stop.cancelled()));
+    loop {
+        match timeout(READINESS_PERIOD, &mut running).await {
+            Ok(outcome) => return Ok(outcome?),
+            Err(_) => monitoring.set_ready(readiness.is_ready()),
+        }
+    }
+}
+
+async fn prepare(args: &Args, context: &Context) -> Result<Failover, Failure> {
+    let (options, cluster) = (args.options(), args.cluster.connect().await?);
+    let instances = match context.flags.provider {
+        Some(_) => Vec::new(),
+        None => cluster.instances(&options.selector).await?,
+    };
+    let provider = provider_of(&instances, context).await?;
+    Failover::new(cluster, provider, options).map_err(|error| Failure::usage(error.message()))
+}

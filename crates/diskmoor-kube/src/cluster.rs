@@ -1,0 +1,254 @@
+//! Requests to the API server.
+
+use std::{env, fmt, path::Path, time::Duration};
+
+use diskmoor_core::{Error, ErrorKind, InstanceId, Result};
+use futures::{Stream, StreamExt};
+use kube::{
+    Client, Config,
+    api::{
+        DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+        WatchEvent, WatchParams,
+    },
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+    core::Request,
+};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+use crate::{
+    NodeSelector,
+    wire::{self, Meta, Page},
+};
+
+const REQUEST_LIMIT: Duration = Duration::from_secs(30);
+const PAGE_SIZE: u32 = 250;
+
+type Built = std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+/// A connection to a Kubernetes cluster. Clones share it.
+///
+/// Connecting makes `aws-lc-rs` the process's rustls provider, unless one is already installed.
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+}
+
+impl Cluster {
+    /// Uses `KUBECONFIG`, or else the pod's service account, or else `~/.kube/config`. `context`
+    /// replaces a kubeconfig's current one. Nothing is sent.
+    pub async fn from_env(context: Option<&str>) -> Result<Self> {
+        let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+        if is_set("KUBERNETES_SERVICE_HOST") && !is_set("KUBECONFIG") && context.is_none() {
+            let config = Config::incluster().map_err(|error| {
+                invalid(format!("cannot use the pod's service account: {error}"))
+            })?;
+            return Self::connect(config);
+        }
+        Self::load(Kubeconfig::read(), context).await.map_err(|error| {
+            error.with_context("no usable cluster in KUBECONFIG or ~/.kube/config")
+        })
+    }
+
+    /// Uses one kubeconfig file. `context` replaces its current one. Nothing is sent.
+    pub async fn from_kubeconfig(path: impl AsRef<Path>, context: Option<&str>) -> Result<Self> {
+        let loaded = Self::load(Kubeconfig::read_from(&path), context).await;
+        loaded.map_err(|error| error.with_context(path.as_ref().display()))
+    }
+
+    async fn load(
+        file: std::result::Result<Kubeconfig, KubeconfigError>,
+        context: Option<&str>,
+    ) -> Result<Self> {
+        let explain = |error| match error {
+            // The parser quotes the lines around the fault, and they can hold a key.
+            KubeconfigError::Parse(_) => invalid("the file is not a valid kubeconfig"),
+            other => invalid(other.to_string()),
+        };
+        let options =
+            KubeConfigOptions { context: context.map(str::to_owned), ..Default::default() };
+        let config = Config::from_custom_kubeconfig(file.map_err(explain)?, &options).await;
+        Self::connect(config.map_err(explain)?)
+    }
+
+    fn connect(config: Config) -> Result<Self> {
+        // rustls panics if it must choose between two providers. This fails if one is installed.
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        Ok(Self { client: Client::try_from(config).map_err(|error| translate(&error))? })
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The `providerID` of each Node that `selector` matches. They show which cloud this is.
+    pub async fn instances(&self, selector: &NodeSelector) -> Result<Vec<InstanceId>> {
+        let mut instances = Vec::new();
+        let keep = |node: wire::Node| {
+            if selector.matches(&node.metadata.labels) && !node.spec.provider_id.is_empty() {
+                instances.push(node.spec.provider_id.into());
+            }
+        };
+        self.for_each(wire::NODES, None, keep).await?;
+        Ok(instances)
+    }
+
+    /// An uncached read.
+    pub(crate) async fn get<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        name: &str,
+    ) -> Result<Option<T>> {
+        check_name(name)?;
+        self.send(Request::new(path).get(name, &GetParams::default())).await
+    }
+
+    /// Lists page by page, and gives the version to watch from.
+    pub(crate) async fn for_each<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        fields: Option<String>,
+        mut visit: impl FnMut(T),
+    ) -> Result<String> {
+        let mut params =
+            ListParams { field_selector: fields, ..ListParams::default().limit(PAGE_SIZE) };
+        loop {
+            let page: Option<Page<T>> = self.send(Request::new(path).list(&params)).await?;
+            let page = page.ok_or_else(|| missing(path))?;
+            page.items.into_iter().for_each(&mut visit);
+            if page.metadata.next.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+            params.continue_token = Some(page.metadata.next);
+        }
+    }
+
+    pub(crate) async fn pods_on(&self, node: &str) -> Result<Vec<wire::Pod>> {
+        let mut pods = Vec::new();
+        self.for_each(wire::PODS, Some(format!("spec.nodeName={node}")), |pod| pods.push(pod))
+            .await?;
+        Ok(pods)
+    }
+
+    /// The changes after `version`, until the server ends the stream after `seconds`.
+    pub(crate) async fn watch<T: DeserializeOwned + Clone>(
+        &self,
+        path: &str,
+        version: &str,
+        seconds: u32,
+    ) -> Result<impl Stream<Item = Result<WatchEvent<T>>> + use<T>> {
+        let request = Request::new(path).watch(&WatchParams::default().timeout(seconds), version);
+        let request = request.map_err(|error| invalid(error.to_string()))?;
+        let events = self.client.request_events::<T>(request).await.map_err(|e| translate(&e))?;
+        Ok(events.map(|event| event.map_err(|error| translate(&error))))
+    }
+
+    pub(crate) async fn create(&self, path: &str, object: &Value) -> Result<()> {
+        let request = Request::new(path).create(&PostParams::default(), object.to_string().into());
+        self.send::<IgnoredAny>(request).await?.map(drop).ok_or_else(|| missing(path))
+    }
+
+    /// Changes the object, or its `status`, only if it is still the version that was `read`.
+    pub(crate) async fn patch(&self, path: &str, read: &Meta, mut change: Value) -> Result<()> {
+        change["metadata"]["resourceVersion"] = read.resource_version.clone().into();
+        let (request, params) = (Request::new(path), PatchParams::default());
+        let request = match change.get("status") {
+            Some(_) => {
+                request.patch_subresource("status", &read.name, &params, &Patch::Strategic(change))
+            }
+            None => request.patch(&read.name, &params, &Patch::Merge(change)),
+        };
+        self.send::<IgnoredAny>(request).await?.map(drop).ok_or_else(|| deleted(read))
+    }
+
+    /// Deletes this very object at once, and never a later one of its name.
+    pub(crate) async fn delete(&self, path: &str, read: &Meta) -> Result<()> {
+        let same = Preconditions { uid: Some(read.uid.clone()), resource_version: None };
+        let params = DeleteParams::default().grace_period(0).preconditions(same);
+        let request = Request::new(path).delete(&read.name, &params);
+        self.send::<IgnoredAny>(request).await?.map(drop).ok_or_else(|| deleted(read))
+    }
+
+    /// `None` if the API server says that there is no such object.
+    async fn send<T: DeserializeOwned>(&self, request: Built) -> Result<Option<T>> {
+        let request = request.map_err(|error| invalid(error.to_string()))?;
+        match tokio::time::timeout(REQUEST_LIMIT, self.client.request(request)).await {
+            Ok(Ok(answer)) => Ok(Some(answer)),
+            // By reason and not by code, since a proxy's 404 proves nothing.
+            Ok(Err(kube::Error::Api(status))) if status.reason == "NotFound" => Ok(None),
+            Ok(Err(error)) => Err(translate(&error)),
+            Err(_) => Err(Error::new(ErrorKind::Timeout, "Kubernetes did not answer in time")),
+        }
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster").finish_non_exhaustive()
+    }
+}
+
+/// Refuses what cannot be an object's name, so that a name stays data in a URL.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+    if name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.len() <= 253
+        && name.chars().all(allowed)
+    {
+        return Ok(());
+    }
+    Err(invalid(format!("{name:?} is not a Kubernetes name")))
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
+fn missing(path: &str) -> Error {
+    Error::new(ErrorKind::Other, format!("Kubernetes has no {path}"))
+}
+
+fn deleted(object: &Meta) -> Error {
+    Error::new(ErrorKind::Conflict, format!("{} was deleted meanwhile", object.name))
+}
+
+pub(crate) fn translate(error: &kube::Error) -> Error {
+    let kube::Error::Api(status) = error else {
+        let mut cause: &dyn std::error::Error = error;
+        while let Some(deeper) = cause.source() {
+            cause = deeper;
+        }
+        return match error {
+            // A credential plugin's error quotes its environment and its output.
+            kube::Error::Auth(_) => Error::new(
+                ErrorKind::Unauthenticated,
+                "the kubeconfig's credentials cannot be loaded: try them with kubectl",
+            ),
+            _ => Error::new(ErrorKind::Unavailable, format!("cannot talk to Kubernetes: {cause}")),
+        };
+    };
+    let kind = match status.code {
+        400 | 422 => ErrorKind::InvalidInput,
+        401 => ErrorKind::Unauthenticated,
+        403 => ErrorKind::Denied,
+        409 => ErrorKind::Conflict,
+        429 => ErrorKind::Throttled,
+        500.. => ErrorKind::Unavailable,
+        _ => ErrorKind::Other,
+    };
+    Error::new(kind, format!("Kubernetes answered {}: {}", status.code, status.message))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_change_a_url() {
+        check_name("ip-10-0-0-1.ec2.internal").unwrap();
+        for name in ["", "..", "a/b", "a?watch=1", "a b", "a%2f"] {
+            assert_eq!(check_name(name).unwrap_err().kind(), ErrorKind::InvalidInput, "{name}");
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The controller's settings.
+
+use std::{str::FromStr, time::Duration};
+
+use diskmoor_core::{Error, Result};
+
+use crate::{
+    NodeSelector,
+    cluster::{check_name, invalid},
+};
+
+/// The settings of a [`Failover`](crate::Failover). Start from `default()`, which only reports.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FailoverOptions {
+    /// Whether to act. Otherwise only Events and the leader's Lease are written.
+    pub enforce: bool,
+    /// The Nodes to look after. All, by default.
+    pub selector: NodeSelector,
+    /// How many of them may have an out-of-service taint at once. The default is 20%.
+    pub max_nodes_out: NodeLimit,
+    /// Whether to finish the deletion of terminating pods, which saves up to 20 s. On by default.
+    pub delete_pods: bool,
+    /// How long a Node's Lease must stand still before the cloud is asked. The default is 12 s,
+    /// for kubelets that renew every 10 s.
+    pub stall_after: Duration,
+    /// The name of the Lease that elects the leader. The default is `diskmoor-failover`.
+    pub lease_name: String,
+    /// That Lease's namespace. The default is [`Cluster::default_namespace`](crate::Cluster::default_namespace).
+    pub lease_namespace: Option<String>,
+    /// How long a silent leader keeps the lead: from 3 s to an hour, and 15 s by default.
+    pub lease_duration: Duration,
+}
+
+impl Default for FailoverOptions {
+    fn default() -> Self {
+        Self {
+            enforce: false,
+            selector: NodeSelector::default(),
+            max_nodes_out: NodeLimit::Percent(20),
+            delete_pods: true,
+            stall_after: Duration::from_secs(12),
+            lease_name: "diskmoor-failover".to_owned(),
+            lease_namespace: None,
+            lease_duration: Duration::from_secs(15),
+        }
+    }
+}
+
+impl FailoverOptions {
+    pub(super) fn check(&self) -> Result<()> {
+        check_name(&self.lease_name)?;
+        self.lease_namespace.as_deref().map_or(Ok(()), check_name)?;
+        if self.stall_after < Duration::from_secs(1) {
+            return Err(invalid("a Node's Lease must stall for 1s or more"));
+        }
+        if !(3..=3600).contains(&self.lease_duration.as_secs()) {
+            return Err(invalid("the leader's Lease must last from 3s to 1h"));
+        }
+        self.max_nodes_out.checked().map(drop)
+    }
+}
+
+/// A number of Nodes, written as `3` or `20%`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NodeLimit {
+    /// This many.
+    Count(usize),
+    /// This share of the selected Nodes, rounded down, and at least one.
+    Percent(u8),
+}
+
+impl NodeLimit {
+    pub(super) fn of(self, nodes: usize) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (nodes * usize::from(percent) / 100).max(1),
+        }
+    }
+
+    fn checked(self) -> Result<Self> {
+        match self {
+            Self::Count(1..) | Self::Percent(1..=100) => Ok(self),
+            _ => Err(bad_limit()),
+        }
+    }
+}
+
+fn bad_limit() -> Error {
+    invalid("a limit on Nodes is a count from 1, or a share from 1% to 100%")
+}
+
+impl FromStr for NodeLimit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let limit = match text.trim().strip_suffix('%') {
+            Some(percent) => percent.parse().map(Self::Percent),
+            None => text.trim().parse().map(Self::Count),
+        };
+        limit.map_err(|_| bad_limit())?.checked()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_is_a_count_or_a_share() {
+        let of = |text: &str, nodes| text.parse::<NodeLimit>().unwrap().of(nodes);
+        assert_eq!([of("3", 100), of("20%", 3), of("20%", 14), of("100%", 7)], [3, 1, 2, 7]);
+        for text in ["", "0", "0%", "101%", "-1", "1.5", "%"] {
+            assert!(text.parse::<NodeLimit>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,17 @@
+# Workload Identity Federation for GKE. The Google service account needs compute.instances.get and
+# compute.instances.list. Set the image, the project and that account.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+images:
+  - {name: diskmoor, newName: registry.example.com/diskmoor}
+patches:
+  - target: {kind: Deployment}
+    patch: |
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--provider=gce"}
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--pin-account=my-project"}
+      # - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--enforce"}
+  - target: {kind: ServiceAccount}
+    patch: |
+      - {op: add, path: /metadata/annotations, value: {iam.gke.io/gcp-service-account: "diskmoor-failover@my-project.iam.gserviceaccount.com"}}

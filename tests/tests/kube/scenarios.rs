@@ -1,0 +1,308 @@
+//! What the controller does, and what it leaves alone.
+
+use std::time::Duration;
+
+use diskmoor_sim::{Cloud, Fault, FaultKind, Power};
+use diskmoor_tests::Diskmoor;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::{
+    controller::Controller,
+    plane::{PLANE, delete, get, patch, path_from, until},
+    players::ready,
+    scene::{A, A_WHILE, B, MANAGED, RECORD, Scene, TAINT},
+};
+
+const ENFORCE: &[&str] = &["--enforce"];
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+
+pub(crate) async fn stopped(name: String, cloud: Cloud) {
+    let scene = Scene::new(name, cloud).await;
+    let controller = scene.controller(ENFORCE).await;
+    assert_eq!(scene.why()["cause"], "not_stuck");
+    scene.power_off(A);
+    scene.expect_moved().await;
+    assert!(scene.event(A, "TakenOutOfService").await.ends_with("is stopped."));
+    assert!(scene.has_taint(A, TAINT).await && !scene.has_taint(B, TAINT).await);
+    scene.event(A, "MarkedNotReady").await;
+    assert!(!controller.log().contains("forbidden"), "the manifests grant too little");
+}
+
+pub(crate) async fn deleted(name: String, cloud: Cloud) {
+    let scene = Scene::new(name, cloud).await;
+    let _controller = scene.controller(ENFORCE).await;
+    scene.destroy(A);
+    scene.expect_moved().await;
+    assert!(scene.event(A, "TakenOutOfService").await.ends_with("is gone."));
+}
+
+/// Nothing happens while the machine is in doubt. That the volume moves once it is off shows that
+/// nothing else held the controller back.
+async fn holds_until_off(scene: &Scene, controller: &Controller) {
+    until("the cloud was asked three times", async || {
+        controller.metric("cloud_checks_total").await >= 3.0
+    })
+    .await;
+    scene.expect_untouched().await;
+    scene.sim.clear_faults();
+    scene.power_off(A);
+    scene.expect_moved().await;
+}
+
+pub(crate) async fn silent_but_running(name: String) {
+    let scene = Scene::new(name, Cloud::Aws).await;
+    let controller = scene.controller(ENFORCE).await;
+    scene.silence(A);
+    assert!(scene.event(A, "InstanceNotOff").await.ends_with("is running."));
+    until_kubernetes_notices(&scene).await;
+    let why = scene.why();
+    assert!(why["cause"] == "node_may_write" && why["next_command"].is_null(), "{why}");
+    holds_until_off(&scene, &controller).await;
+}
+
+pub(crate) async fn suspended(name: String) {
+    let scene = Scene::new(name, Cloud::Vsphere).await;
+    let controller = scene.controller(ENFORCE).await;
+    scene.set_power(A, Power::Suspended);
+    scene.silence(A);
+    scene.event(A, "InstanceNotOff").await;
+    until("the Event has the state", async || {
+        scene.events(A, "InstanceNotOff").await.concat().contains("is suspended.")
+    })
+    .await;
+    holds_until_off(&scene, &controller).await;
+}
+
+pub(crate) async fn failing_cloud(name: String) {
+    let scene = Scene::new(name, Cloud::Gce).await;
+    let controller = scene.controller(&["--enforce", "--timeout", "10s"]).await;
+    scene.sim.inject(&Fault::new(FaultKind::ProxyNotFound));
+    scene.power_off(A);
+    scene.event(A, "CloudCheckFailed").await;
+    holds_until_off(&scene, &controller).await;
+}
+
+pub(crate) async fn all_look_gone(name: String) {
+    let scene = Scene::empty(name, Cloud::Aws, 6, RENEW_EVERY).await;
+    for machine in &scene.machines {
+        scene.sim.delete_instance(&machine.instance).expect("the instance exists");
+    }
+    let controller =
+        scene.controller(&["--enforce", "--max-nodes-out", "2", "--stall-after", "25s"]).await;
+    sleep(Duration::from_secs(30)).await;
+    assert_eq!(scene.sim.counts().total(), 0, "live Nodes cost cloud calls");
+
+    (0..6).for_each(|machine| scene.silence(machine));
+    until("four Nodes are refused", async || {
+        controller.metric("events_total{reason=\"FailoverLimitReached\"}").await >= 4.0
+    })
+    .await;
+    until("two Nodes are out", async || controller.metric("nodes{state=\"out\"}").await >= 2.0)
+        .await;
+    sleep(A_WHILE).await;
+    let mut out = 0;
+    for machine in 0..6 {
+        out += u32::from(scene.has_taint(machine, TAINT).await);
+    }
+    assert_eq!(out, 2);
+}
+
+pub(crate) async fn persons_taint(name: String) {
+    let scene = Scene::empty(name, Cloud::Azure, 2, RENEW_EVERY).await;
+    let taint = json!({ "key": TAINT, "value": "nodeshutdown", "effect": "NoExecute" });
+    patch(&scene.node_path(A), json!({ "spec": { "taints": [taint] } })).await;
+    let controller = scene.controller(&["--enforce", "--max-nodes-out", "2"]).await;
+    scene.power_off(A);
+    scene.power_off(B);
+    controller.until_stalled(2).await;
+    scene.event(B, "TakenOutOfService").await;
+    scene.boot(A).await;
+    scene.boot(B).await;
+    scene.event(B, "ReturnedToService").await;
+    sleep(A_WHILE).await;
+    assert!(scene.has_taint(A, TAINT).await);
+    assert!(!controller.log().contains(&scene.machines[A].node));
+}
+
+pub(crate) async fn node_returns(name: String) {
+    let scene = Scene::new(name, Cloud::OpenStack).await;
+    patch(
+        &scene.node_path(A),
+        json!({ "spec": { "taints": [{ "key": "pool", "effect": "NoSchedule" }] } }),
+    )
+    .await;
+    let _controller = scene.controller(ENFORCE).await;
+    scene.attacher.may_detach.send_replace(false);
+    scene.power_off(A);
+    until("the pod is replaced", async || scene.pod_is_on(B).await).await;
+    until("the detach is under way", async || scene.why()["cause"] == "detaching").await;
+    scene.boot(A).await;
+    scene.event(A, "ReturnDelayed").await;
+    assert!(scene.has_taint(A, TAINT).await);
+
+    scene.attacher.may_detach.send_replace(true);
+    scene.event(A, "ReturnedToService").await;
+    assert!(!scene.has_taint(A, TAINT).await && scene.has_taint(A, "pool").await);
+    assert!(scene.node(A).await["metadata"]["annotations"][RECORD].is_null());
+    scene.expect_moved().await;
+}
+
+/// A pod that tolerates the taint halts the sequence after the taint, until the test deletes it.
+async fn halted_after_the_taint(name: String, cloud: Cloud) -> (Scene, Controller) {
+    let scene = Scene::empty(name, cloud, 2, RENEW_EVERY).await;
+    scene.run_pod(json!([{ "operator": "Exists" }])).await;
+    let controller = scene.controller(ENFORCE).await;
+    scene.power_off(A);
+    assert!(scene.event(A, "PodToleratesTaint").await.contains("/db-0"));
+    assert!(scene.has_taint(A, TAINT).await && scene.pod_is_on(A).await);
+    (scene, controller)
+}
+
+/// The Lease stays stalled.
+async fn look_ready(scene: &Scene) {
+    patch(
+        &format!("{}/status", scene.node_path(A)),
+        json!({ "status": { "conditions": ready() } }),
+    )
+    .await;
+}
+
+pub(crate) async fn machine_starts_midway(name: String) {
+    let (scene, _controller) = halted_after_the_taint(name, Cloud::Gce).await;
+    scene.set_power(A, Power::Starting);
+    // Kubernetes' own collector would delete the pod of a Node that is not Ready.
+    look_ready(&scene).await;
+    delete(&scene.pod_path()).await;
+    assert!(scene.event(A, "InstanceNotOff").await.ends_with("is starting."));
+    sleep(A_WHILE * 3).await;
+    assert!(scene.events(A, "PodDeleted").await.is_empty() && scene.moved_at().is_none());
+    scene.set_power(A, Power::Stopped);
+    scene.expect_moved().await;
+}
+
+pub(crate) async fn leader_killed(name: String) {
+    let (scene, leader) = halted_after_the_taint(name, Cloud::Aws).await;
+    let standby = scene.controller(ENFORCE).await;
+    sleep(A_WHILE).await;
+    assert_eq!(standby.metric("leader").await, 0.0);
+    drop(leader);
+
+    // Kubernetes' own collector leaves the pods of a Ready Node, so the rest is the standby's work.
+    look_ready(&scene).await;
+    delete(&scene.pod_path()).await;
+    standby.until_leading().await;
+    scene.expect_moved().await;
+    assert!(standby.log().contains("PodDeleted"));
+    scene.boot(A).await;
+    scene.event(A, "ReturnedToService").await;
+    assert!(!scene.has_taint(A, TAINT).await);
+    assert_eq!(scene.events(A, "TakenOutOfService").await.len(), 1);
+}
+
+pub(crate) async fn node_deleted_before(name: String) {
+    let scene = Scene::new(name, Cloud::Gce).await;
+    let _controller = scene.controller(ENFORCE).await;
+    scene.destroy(A);
+    delete(&scene.node_path(A)).await;
+    expect_a_stand_in_to_free_the_volume(&scene).await;
+}
+
+pub(crate) async fn node_deleted_after(name: String) {
+    let (scene, _controller) = halted_after_the_taint(name, Cloud::Azure).await;
+    delete(&scene.node_path(A)).await;
+    scene.event(A, "StandInCreated").await;
+    assert_eq!(scene.node(A).await["metadata"]["labels"]["scene"], scene.name);
+    delete(&scene.pod_path()).await;
+    expect_a_stand_in_to_free_the_volume(&scene).await;
+}
+
+async fn expect_a_stand_in_to_free_the_volume(scene: &Scene) {
+    scene.event(A, "StandInCreated").await;
+    scene.expect_moved().await;
+    scene.event(A, "StandInDeleted").await;
+    assert!(scene.node(A).await.is_null());
+}
+
+async fn until_kubernetes_notices(scene: &Scene) {
+    until("the Node is unreachable", async || {
+        scene.has_taint(A, "node.kubernetes.io/unreachable").await
+    })
+    .await;
+}
+
+pub(crate) async fn report_only(name: String) {
+    let scene = Scene::new(name, Cloud::OpenStack).await;
+    let controller = scene.controller(&[]).await;
+    scene.power_off(A);
+    assert!(scene.event(A, "WouldFailOver").await.ends_with("is stopped."));
+    until_kubernetes_notices(&scene).await;
+    scene.expect_untouched().await;
+    assert_eq!(scene.events(A, "WouldFailOver").await.len(), 1);
+
+    let why = scene.why();
+    let taint =
+        format!("kubectl taint node {} {TAINT}=nodeshutdown:NoExecute", scene.machines[A].node);
+    assert!(why["cause"] == "node_off" && why["next_command"] == taint, "{why}");
+    let text =
+        scene.cli().env("KUBECONFIG", &PLANE.admin).run(&["why", "pod/db-0", "-n", &scene.name]);
+    assert!(text.expect_status(0).stdout.contains(&taint));
+
+    assert!(controller.fetch("/healthz").await.starts_with("HTTP/1.1 200"));
+    assert_eq!(controller.terminate(), Some(0));
+    let lease = get(&format!(
+        "/apis/coordination.k8s.io/v1/namespaces/{}/leases/diskmoor-failover",
+        scene.name
+    ))
+    .await;
+    assert!(lease["spec"].is_object() && lease["spec"]["holderIdentity"].is_null(), "{lease}");
+}
+
+pub(crate) async fn skipped_nodes(name: String) {
+    let scene = Scene::empty(name, Cloud::Aws, 4, RENEW_EVERY).await;
+    scene.run_pod(json!([])).await;
+    let reasons = [
+        (json!({ "annotations": { MANAGED: null } }), "its own attaching"),
+        (json!({ "annotations": { "diskmoor.io/skip-failover": "true" } }), "skip-failover"),
+        (json!({ "annotations": { RECORD: "{\"version\":2}" } }), "cannot read"),
+    ];
+    for (machine, (metadata, _)) in reasons.iter().enumerate() {
+        patch(&scene.node_path(machine), json!({ "metadata": metadata })).await;
+    }
+    patch(&scene.node_path(3), json!({ "metadata": { "labels": { "scene": null } } })).await;
+    let _controller = scene.controller(&["--enforce", "--max-nodes-out", "100%"]).await;
+    (0..4).for_each(|machine| scene.power_off(machine));
+    for (machine, (_, reason)) in reasons.iter().enumerate() {
+        assert!(scene.event(machine, "FailoverSkipped").await.contains(reason));
+    }
+    sleep(A_WHILE).await;
+    for machine in 0..4 {
+        assert!(!scene.has_taint(machine, TAINT).await);
+    }
+    assert_eq!(scene.sim.counts().total(), 0);
+    assert_eq!(scene.why()["cause"], "node_attaches_itself");
+}
+
+pub(crate) async fn bad_input(_: String) {
+    let cli = Diskmoor::find().env("KUBECONFIG", &PLANE.admin);
+    let message = |args: &[&str]| cli.error(args)["message"].to_string();
+    assert!(message(&["why", "nobody"]).contains("no pod nobody in namespace default"));
+    assert!(message(&["why", "../nodes"]).contains("not a Kubernetes name"));
+
+    let broken = path_from("DISKMOOR_KUBE_LAB").join("broken.kubeconfig");
+    std::fs::write(&broken, "users: [{token: hunter2").expect("the lab's folder is writable");
+    let refusal = message(&["failover", "--kubeconfig", &broken.to_string_lossy()]);
+    assert!(
+        refusal.contains("not a valid kubeconfig") && !refusal.contains("hunter2"),
+        "{refusal}"
+    );
+
+    cli.run(&["failover", "--max-nodes-out", "0"]).expect_status(2);
+    cli.run(&["failover", "-l", "a b"]).expect_status(2);
+    assert!(
+        cli.run(&["failover", "-l", "no-such-label"])
+            .expect_status(2)
+            .stderr
+            .contains("--provider")
+    );
+}
