@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::support;
 
-/// What the benchmark is given.
+/// What the benchmark or the soak is given.
 #[derive(Debug, clap::Args)]
 #[command(disable_help_flag = true)]
 pub struct Args {
@@ -13,11 +13,17 @@ pub struct Args {
     arguments: Vec<String>,
 }
 
-/// Builds the benchmark and runs it. A quick run uses the debug build, which the tests have made.
+/// Builds the benchmark and runs it.
 pub fn run(args: &Args) -> Result<()> {
+    launch(&[], args)
+}
+
+/// A quick run uses the debug build, which the tests have made.
+pub(crate) fn launch(first_words: &[&str], args: &Args) -> Result<()> {
     let is_quick = args.arguments.iter().any(|word| matches!(&**word, "--quick" | "--help" | "-h"));
     let mut build = support::cargo("build", &["diskmoor-bench"]);
     support::run(if is_quick { &mut build } else { build.arg("--release") })?;
     let folder = support::target_dir().join(if is_quick { "debug" } else { "release" });
-    support::run(std::process::Command::new(folder.join("diskmoor-bench")).args(&args.arguments))
+    let mut program = std::process::Command::new(folder.join("diskmoor-bench"));
+    support::run(program.args(first_words).args(&args.arguments))
 }

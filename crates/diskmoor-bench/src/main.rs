@@ -1,4 +1,4 @@
-//! `cargo xtask bench`.
+//! `cargo xtask bench`, and with `soak` as its first argument, `cargo xtask soak`.
 //!
 //! This process runs the simulator. Each provider runs in a worker process of its own, so that its
 //! CPU time and memory are measured alone.
@@ -6,6 +6,7 @@
 mod protocol;
 mod report;
 mod rig;
+mod soak;
 mod upstream;
 mod usage;
 mod work;
@@ -38,6 +39,9 @@ struct Args {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    if std::env::args_os().nth(1).is_some_and(|word| word == "soak") {
+        return soak::main(soak::Args::parse_from(std::env::args_os().skip(1))).await;
+    }
     let args = Args::parse();
     if args.worker {
         return worker::serve().await;
@@ -53,11 +57,7 @@ async fn main() -> Result<()> {
     if args.quick {
         rows.iter_mut().for_each(|row| row.met = None);
     }
-    if args.json {
-        println!("{}", serde_json::to_string_pretty(&rows)?);
-    } else {
-        print!("{}", report::table(&rows));
-    }
+    report::print(&rows, args.json)?;
     ensure!(rows.iter().all(|row| row.met != Some(false)), "a target was missed");
     Ok(())
 }

@@ -4,8 +4,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::soak::call::Call;
+
 /// An instance and a disk.
 pub(crate) type Pair = (String, String);
+
+/// In place of the provider's defaults.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Deadlines {
+    pub(crate) call: Duration,
+    pub(crate) request: Duration,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
@@ -15,6 +24,7 @@ pub(crate) enum Order {
         endpoint: String,
         token_file: Option<String>,
         pacing: bool,
+        deadlines: Option<Deadlines>,
     },
     /// Logs in and looks each instance up.
     Meet(Vec<String>),
@@ -49,6 +59,10 @@ pub(crate) enum Order {
         disks: usize,
         round_trip: Duration,
     },
+    /// One call of the soak. Its answer is an `Ended`, and further orders need not wait for it.
+    Begin(Call),
+    /// Waits this long for the changes that were sent.
+    ShutDown(Duration),
     /// Only answers.
     Report,
 }

@@ -57,8 +57,17 @@ fn number(value: f64) -> String {
     }
 }
 
+pub(crate) fn print(rows: &[Row], as_json: bool) -> serde_json::Result<()> {
+    if as_json {
+        println!("{}", serde_json::to_string_pretty(rows)?);
+    } else {
+        print!("{}", table(rows));
+    }
+    Ok(())
+}
+
 /// A Markdown table with a line for each figure and a column for each cloud.
-pub(crate) fn table(rows: &[Row]) -> String {
+fn table(rows: &[Row]) -> String {
     let (mut clouds, mut lines) = (Vec::new(), Vec::new());
     for row in rows {
         if !clouds.contains(&&*row.cloud) {

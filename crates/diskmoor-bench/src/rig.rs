@@ -8,18 +8,20 @@ use diskmoor_sim::{
     Simulator,
     unstable::{Attrs, DiskSpec, InstanceSpec, Timing},
 };
+use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
     process::{Child, ChildStdin, ChildStdout, Command},
 };
 
-use crate::protocol::{Done, Order, Pair};
+use crate::protocol::{Deadlines, Done, Order, Pair};
 
 pub(crate) struct Worker {
     input: ChildStdin,
     output: Lines<BufReader<ChildStdout>>,
     _child: Child,
+    _files: Option<TempDir>,
 }
 
 impl Worker {
@@ -34,14 +36,44 @@ impl Worker {
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
-        Ok(Self { input, output: BufReader::new(output).lines(), _child: child })
+        Ok(Self { input, output: BufReader::new(output).lines(), _child: child, _files: None })
+    }
+
+    /// A worker whose provider talks to `sim`.
+    pub(crate) async fn connect(
+        sim: &Simulator,
+        quotas: Quotas,
+        deadlines: Option<Deadlines>,
+    ) -> Result<Self> {
+        let files = tempfile::tempdir()?;
+        let environment = sim.environment(files.path())?;
+        let token_file = environment.iter().find(|(name, _)| name.ends_with("ACCESS_TOKEN_FILE"));
+        let connect = Order::Connect {
+            cloud: sim.cloud().to_string(),
+            endpoint: sim.endpoint().to_owned(),
+            token_file: token_file.map(|(_, path)| path.clone()),
+            pacing: quotas == Quotas::On,
+            deadlines,
+        };
+        let mut worker = Self { _files: Some(files), ..Self::start(&environment)? };
+        worker.order(connect).await?;
+        Ok(worker)
+    }
+
+    pub(crate) async fn tell(&mut self, order: &Order) -> Result<()> {
+        Ok(self.input.write_all((serde_json::to_string(order)? + "\n").as_bytes()).await?)
+    }
+
+    /// The next answer. Dropping this loses none.
+    pub(crate) async fn hear<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let line = self.output.next_line().await?.context("the worker failed")?;
+        Ok(serde_json::from_str(&line)?)
     }
 
     /// Failed calls are in the answer.
     pub(crate) async fn attempt(&mut self, order: Order) -> Result<Done> {
-        self.input.write_all((serde_json::to_string(&order)? + "\n").as_bytes()).await?;
-        let line = self.output.next_line().await?.context("the worker failed")?;
-        Ok(serde_json::from_str(&line)?)
+        self.tell(&order).await?;
+        self.hear().await
     }
 
     /// A failed call is an error.
@@ -64,26 +96,15 @@ pub(crate) struct Rig {
     pub(crate) worker: Worker,
     /// What the worker held before any work.
     pub(crate) idle_megabytes: f64,
-    _files: TempDir,
 }
 
 impl Rig {
     pub(crate) async fn start(cloud: Cloud, quotas: Quotas) -> Result<Self> {
         let sim = Simulator::builder(cloud.as_str().parse()?).counts_only(true).start().await?;
-        let pacing = quotas == Quotas::On;
-        sim.with(|stage| stage.world.quotas.enabled = pacing);
-        let files = tempfile::tempdir()?;
-        let environment = sim.environment(files.path())?;
-        let token_file = environment.iter().find(|(name, _)| name.ends_with("ACCESS_TOKEN_FILE"));
-        let connect = Order::Connect {
-            cloud: cloud.to_string(),
-            endpoint: sim.endpoint().to_owned(),
-            token_file: token_file.map(|(_, path)| path.clone()),
-            pacing,
-        };
-        let mut worker = Worker::start(&environment)?;
-        let idle_megabytes = worker.order(connect).await?.peak_megabytes;
-        Ok(Self { sim, worker, idle_megabytes, _files: files })
+        sim.with(|stage| stage.world.quotas.enabled = quotas == Quotas::On);
+        let mut worker = Worker::connect(&sim, quotas, None).await?;
+        let idle_megabytes = worker.order(Order::Report).await?.peak_megabytes;
+        Ok(Self { sim, worker, idle_megabytes })
     }
 
     pub(crate) fn set_timing(&self, attach: std::ops::RangeInclusive<Duration>) {

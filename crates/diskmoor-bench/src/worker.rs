@@ -17,17 +17,21 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use crate::{
     protocol::{Done, Order, Pair},
-    usage,
+    soak, usage,
     work::csi,
 };
 
 type Provider = Arc<dyn VolumeProvider>;
 
 pub(crate) async fn serve() -> Result<()> {
-    let mut provider = None;
+    let mut provider: Option<Provider> = None;
     // This blocks only the main thread: the provider's tasks run on the others.
     for line in std::io::stdin().lines() {
         let order = serde_json::from_str(&line?)?;
+        if let Order::Begin(call) = order {
+            soak::client::begin(provider.clone().context("not connected")?, call);
+            continue;
+        }
         let (began, cpu) = (Instant::now(), usage::cpu_seconds());
         let mut done = Done::default();
         let timed = obey(order, &mut provider, &mut done.errors).await?;
@@ -50,10 +54,14 @@ async fn obey(
 ) -> Result<Option<Duration>> {
     let connected = slot.clone().context("not connected");
     match order {
-        Order::Connect { cloud, endpoint, token_file, pacing } => {
+        Order::Connect { cloud, endpoint, token_file, pacing, deadlines } => {
             let builder = ProviderBuilder::from_env().cloud(cloud.parse()?).endpoint(endpoint);
             let builder = token_file.into_iter().fold(builder, ProviderBuilder::token_file);
-            *slot = Some(builder.tuning(Tuning::default().pacing(pacing)).build().await?);
+            let mut tuning = Tuning::default().pacing(pacing);
+            if let Some(deadlines) = deadlines {
+                tuning = tuning.timeout(deadlines.call).request_timeout(deadlines.request);
+            }
+            *slot = Some(builder.tuning(tuning).build().await?);
         }
         Order::Meet(instances) => {
             let provider = connected?;
@@ -79,7 +87,8 @@ async fn obey(
         Order::ServeCsi { endpoint, disks, round_trip } => {
             csi::serve(&endpoint, disks, round_trip).await?;
         }
-        Order::Report => {}
+        Order::ShutDown(patience) => _ = connected?.shutdown(patience).await,
+        Order::Begin(_) | Order::Report => {}
     }
     Ok(None)
 }
