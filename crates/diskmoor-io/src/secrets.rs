@@ -122,12 +122,13 @@ impl BearerToken {
     }
 }
 
-/// `Bearer <token>`, marked as sensitive. Blank lines, `#` lines and quotes around it are dropped.
+/// `Bearer <token>`, marked as sensitive. Blank lines, `#` comments and quotes around it are dropped.
 pub fn bearer_header(text: &str) -> Result<HeaderValue> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-    let lines: Vec<_> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
-    let words: Vec<_> =
-        lines.iter().flat_map(|line| line.trim_matches(['"', '\'']).split_whitespace()).collect();
+    let words: Vec<_> = (text.trim_start_matches('\u{feff}').lines())
+        .flat_map(|line| line.split_whitespace().take_while(|word| !word.starts_with('#')))
+        .map(|word| word.trim_matches(['"', '\'']))
+        .filter(|word| !word.is_empty())
+        .collect();
     let token = match words[..] {
         [] => return Err(invalid("the token is empty")),
         [token] => token,

@@ -1,33 +1,45 @@
 //! YAML and JSON files.
 
+use std::borrow::Cow;
+
 use diskmoor_core::Result;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error as Yaml, Options};
 
-use super::ConfigFile;
+use super::{ConfigFile, comments};
 use crate::text::{excerpt, without_value};
 
 impl ConfigFile {
-    /// Decodes YAML, or JSON with or without `#` comments.
+    /// Decodes YAML, or JSON with or without comments and trailing commas.
     ///
     /// A scalar such as `007` or `no` keeps its text in a `String` field. That does not hold
     /// under `#[serde(flatten)]` or `untagged`, which guess types first.
     pub fn yaml<T: DeserializeOwned>(&self) -> Result<T> {
         let mut options = Options::default();
         options.with_snippet = false;
-        serde_saphyr::from_str_with_options(self.text(), options).map_err(|error| {
-            let cause = cause(error.original_error());
-            match error.location() {
-                Some(at) => self.error_at(format!("{}, column {}", at.line(), at.column()), cause),
-                None => self.error(cause),
-            }
-        })
+        serde_saphyr::from_str_with_options(&self.without_json_comments(), options).map_err(
+            |error| {
+                let cause = cause(error.original_error());
+                match error.location() {
+                    Some(at) => {
+                        self.error_at(format!("{}, column {}", at.line(), at.column()), cause)
+                    }
+                    None => self.error(cause),
+                }
+            },
+        )
     }
 
-    /// Decodes strict JSON.
+    /// Decodes JSON, which may have comments.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(self.text())
+        serde_json::from_str(&self.without_json_comments())
             .map_err(|error| self.error(without_value(&error.to_string())))
+    }
+
+    /// YAML would take a `//` comment for the start of the next key, and so lose that key.
+    fn without_json_comments(&self) -> Cow<'_, str> {
+        let blanked = comments::blanked(self.text());
+        if blanked.trim_start().starts_with('{') { blanked.into() } else { self.text().into() }
     }
 }
 

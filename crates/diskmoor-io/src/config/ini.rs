@@ -24,6 +24,8 @@ struct Entry {
     key: String,
     /// `None` for a bare key, which means true.
     value: Option<String>,
+    /// Whether a comment mark touches the value, and so may have been meant as part of it.
+    may_be_cut: bool,
     line: usize,
 }
 
@@ -64,6 +66,16 @@ impl Section {
     /// The last value of `key`, unless that is empty.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.entry(key)?.value.as_deref().filter(|value| !value.is_empty())
+    }
+
+    /// [`get`](Self::get) for a password. gcfg would cut `pa#ss` short, and logging in with the
+    /// stump can lock the account, so that is refused.
+    pub fn secret(&self, key: &str) -> Result<Option<&str>> {
+        if self.entry(key).is_some_and(|entry| entry.may_be_cut) {
+            let complaint = "has a # or ; which starts a comment: put the value in double quotes";
+            return Err(self.error(key, complaint));
+        }
+        Ok(self.get(key))
     }
 
     /// Every value of a key that may be repeated.
@@ -154,15 +166,18 @@ impl Parser<'_> {
         const SHAPE: &str = "expected `key = value`, a section header or a comment";
         let line = self.line;
         let key = self.name().ok_or(SHAPE)?;
-        match self.eat('=') {
-            true => Ok(Entry { key, value: Some(self.value()?), line }),
-            false if self.at_line_end() => Ok(Entry { key, value: None, line }),
-            false => Err(SHAPE),
-        }
+        let (value, may_be_cut) = match self.eat('=') {
+            true => self.value().map(|(value, may_be_cut)| (Some(value), may_be_cut))?,
+            false if self.at_line_end() => (None, false),
+            false => return Err(SHAPE),
+        };
+        Ok(Entry { key, value, may_be_cut, line })
     }
 
-    fn value(&mut self) -> Parsed<String> {
+    /// The value, and whether a comment mark touches it.
+    fn value(&mut self) -> Parsed<(String, bool)> {
         self.skip_spaces();
+        let mut last = None;
         let mut value = String::new();
         let mut without_trailing_spaces = 0;
         while let Some(c) = self.chars.next_if(|c| !matches!(c, '\n' | '#' | ';')) {
@@ -178,9 +193,13 @@ impl Parser<'_> {
             if !c.is_whitespace() {
                 without_trailing_spaces = value.len();
             }
+            last = Some(c);
         }
         value.truncate(without_trailing_spaces);
-        Ok(value)
+        let mut rest = self.chars.clone();
+        let is_at_mark = matches!(rest.next(), Some('#' | ';'));
+        let touching = last.or(rest.next()).is_some_and(|c| !c.is_whitespace() && c != '"');
+        Ok((value, is_at_mark && touching))
     }
 
     /// The text up to the closing quote.

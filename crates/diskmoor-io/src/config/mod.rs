@@ -1,5 +1,6 @@
 //! Config files and environment variables, as people bring them.
 
+mod comments;
 mod decode;
 mod env;
 mod file;

@@ -20,6 +20,9 @@ use crate::text::{excerpt, without_value};
 /// The largest body that is read.
 pub const MAX_REPLY_BYTES: usize = 64 << 20;
 
+/// How deep JSON may nest. serde_json's own limit spares the members that it skips.
+const MAX_JSON_DEPTH: usize = 100;
+
 /// A mistaken `Retry-After` must not silence a provider for days.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
@@ -144,9 +147,12 @@ fn without_markup(text: &str) -> String {
     outside_tags.collect::<Vec<_>>().join(" ")
 }
 
-/// Decodes a cloud's JSON, nested 128 deep at most. An error names the place, never the value.
+/// Decodes a cloud's JSON, nested 100 deep at most. An error names the place, never the value.
 pub fn decode_json<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    if is_too_deep(body) {
+        return Err(unreadable(format!("the answer is nested more than {MAX_JSON_DEPTH} deep")));
+    }
     serde_json::from_slice(body).map_err(|error| {
         // Tracking the path costs time, so it is done only after a failure.
         let mut again = serde_json::Deserializer::from_slice(body);
@@ -159,6 +165,21 @@ pub fn decode_json<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
         let cause = without_value(&error.to_string());
         unreadable(format!("the answer is not the expected JSON{place}: {cause}"))
     })
+}
+
+fn is_too_deep(json: &[u8]) -> bool {
+    let (mut depth, mut in_string, mut bytes) = (0_usize, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) if depth == MAX_JSON_DEPTH => return true,
+            (b'[' | b'{', false) => depth += 1,
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    false
 }
 
 fn unreadable(message: String) -> Error {

@@ -129,3 +129,40 @@ fn an_empty_variable_is_unset_and_a_secret_keeps_its_spaces() {
     assert_eq!(env.flag("FLAG").unwrap(), Some(true));
     env.flag("SPACED").unwrap_err();
 }
+
+#[test]
+fn json_comments_hide_no_key_and_cut_no_value() {
+    for comment in ["// it's \"ours\"\n", "/* a\n b */", "# ours\n"] {
+        let text = format!(
+            "{comment}{{{comment} \"password\": \"a\\\" //b /*c*/ #d\",{comment}\"port\": 1 {comment}}}"
+        );
+        for login in [file(&text).json::<Login>().unwrap(), file(&text).yaml().unwrap()] {
+            assert_eq!((&*login.password, login.port), ("a\" //b /*c*/ #d", Some(1)));
+        }
+    }
+    for (value, read) in [("http://a#b", "http://a#b"), ("'it''s //b'", "it's //b")] {
+        let login: Login = file(&format!("{{password: {value}, }}")).yaml().unwrap();
+        assert_eq!(login.password, read);
+    }
+    let login: Login = file("password: a //b").yaml().unwrap();
+    assert_eq!(login.password, "a //b");
+}
+
+#[test]
+fn a_password_that_a_comment_mark_would_cut_is_refused() {
+    let read = |value| {
+        let ini = file(&format!("[a]\npassword = {value}\n")).ini().unwrap();
+        ini.section("a").unwrap().secret("password").map(|found| found.map(str::to_owned))
+    };
+    for value in ["hunter#2", "hunter;2", "hunter2#", "#hunter2", ";hunter2"] {
+        assert_eq!(
+            read(value).unwrap_err().message(),
+            "the.conf: line 2: password has a # or ; which starts a comment: \
+             put the value in double quotes"
+        );
+    }
+    for value in ["a&<é # ours", "a&<é\t;ours", "\"a&<é\"#ours"] {
+        assert_eq!(read(value).unwrap().as_deref(), Some("a&<é"));
+    }
+    assert_eq!(read("# from the Secret").unwrap(), None);
+}

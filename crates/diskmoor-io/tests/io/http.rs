@@ -70,6 +70,16 @@ fn a_json_error_names_the_place_and_not_the_value() {
 }
 
 #[test]
+fn json_nesting_is_limited_in_skipped_members_too() {
+    let decode = |depth| {
+        let text = format!(r#"{}"\"[[{{"{}"#, "[".repeat(depth), "]".repeat(depth));
+        diskmoor_io::http::decode_json::<serde::de::IgnoredAny>(text.as_bytes())
+    };
+    decode(100).unwrap();
+    assert_eq!(decode(101).unwrap_err().message(), "the answer is nested more than 100 deep");
+}
+
+#[test]
 fn a_status_error_is_never_absence_and_quotes_no_credential() {
     let error = reply(404, &[], "<html><h1>No\nroute</h1></html>").status_error();
     assert_eq!((error.kind(), error.cloud_message()), (ErrorKind::Other, Some("No route")));

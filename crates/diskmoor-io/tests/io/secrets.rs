@@ -11,6 +11,7 @@ async fn a_token_file_is_read_again_however_it_was_saved() {
         ("one\n", "Bearer one"),
         ("\u{feff} two \r\n\r\n", "Bearer two"),
         ("# rotated\n\"three\"\n", "Bearer three"),
+        ("'Bearer 3' # until noon", "Bearer 3"),
         ("bearer four", "Bearer four"),
     ] {
         std::fs::write(file.path(), saved).unwrap();

@@ -83,6 +83,9 @@ impl Settings {
     }
 
     pub(crate) fn from_ini(section: &Section) -> Result<Self> {
+        for (_, _, names) in NAMES.iter().filter(|(key, ..)| key.is_secret()) {
+            names.iter().try_for_each(|name| section.secret(name).map(drop))?;
+        }
         let mut settings = Self::look_up(|_, ini| {
             ini.iter().find_map(|name| section.get(name)).map(str::to_owned)
         });

@@ -117,7 +117,7 @@ impl Entry {
             server: text("server"),
             port: text("port"),
             user: text("user"),
-            password: text("password"),
+            password: section.secret("password")?.map(str::to_owned),
             insecure_flag: section.flag("insecure-flag")?,
             datacenters: text("datacenters").or_else(|| text("datacenter")).map(|list| vec![list]),
             ca_file: text("ca-file"),
