@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 mod tests;
+mod tolerant;
 pub(crate) mod value;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Location, Options, Spanned};
 
+use self::tolerant::Tolerant;
 use self::value::{Times, Within};
 use crate::fault::WrittenFault;
 use crate::front::{DiskSpec, InstanceSpec};
@@ -58,12 +60,12 @@ struct Content {
     #[serde(rename = "version")]
     _version: u64,
     seed: u64,
-    instances: Vec<Spanned<Instances>>,
-    disks: Vec<Spanned<Disks>>,
-    operations: Operations,
+    instances: Vec<Spanned<Tolerant<Instances>>>,
+    disks: Vec<Spanned<Tolerant<Disks>>>,
+    operations: Tolerant<Operations>,
     quotas: bool,
     page_size: Option<Within<1, 10_000>>,
-    faults: Vec<WrittenFault>,
+    faults: Vec<Tolerant<WrittenFault>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -102,11 +104,7 @@ impl Scenario {
             .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|cause| error(&name, None, format_args!("cannot read it: {cause}")))?;
         check_size(&name, bytes.len())?;
-        let text = str::from_utf8(&bytes).map_err(|bad| {
-            let line = 1 + bytes[..bad.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
-            Error::new(format!("{name}, line {line}: the text is not UTF-8"))
-        })?;
-        Self::parse(&name, text)
+        Self::parse(&name, &text_of(&name, &bytes)?)
     }
 
     /// Reads YAML text, which errors call `name`.
@@ -122,7 +120,7 @@ impl Scenario {
             );
             return Err(error(name, Some(version.referenced), cause));
         }
-        let content: Content = decode(name, text)?;
+        let Tolerant::<Content>(content) = decode(name, text)?;
         content.check().map_err(|(place, cause)| error(name, Some(place), cause))?;
         Ok(Self(content))
     }
@@ -138,17 +136,17 @@ impl Scenario {
         world.schedule.rng.seed(*seed);
         world.quotas.enabled = *quotas;
         world.page_limit = page_size.map(|size| size.0);
-        if let Some(times) = &operations.attach {
+        if let Some(times) = &operations.0.attach {
             world.timing.attach = times.0.clone();
         }
-        if let Some(times) = &operations.detach {
+        if let Some(times) = &operations.0.detach {
             world.timing.detach = times.0.clone();
         }
         stage.seed(|stage| {
-            instances.iter().for_each(|group| group.value.create(stage));
-            disks.iter().for_each(|group| group.value.create(stage));
+            instances.iter().for_each(|group| group.value.0.create(stage));
+            disks.iter().for_each(|group| group.value.0.create(stage));
         });
-        faults.iter().for_each(|fault| fault.0.apply(stage));
+        faults.iter().for_each(|Tolerant(fault)| fault.0.apply(stage));
     }
 }
 
@@ -165,14 +163,16 @@ impl Content {
                 Ok(())
             }
         };
-        for Spanned { value: group, referenced: place, .. } in &self.instances {
+        for Spanned { value: Tolerant(group), referenced: place, .. } in &self.instances {
             let each = or(group.disks, 0);
             if each > or(group.attach_limit, each) {
                 return Err((*place, "`disks` is above `attach_limit`".to_owned()));
             }
             count(*place, or(group.count, 1), or(group.count, 1) * each)?;
         }
-        self.disks.iter().try_for_each(|group| count(group.referenced, 0, or(group.value.count, 1)))
+        self.disks
+            .iter()
+            .try_for_each(|group| count(group.referenced, 0, or(group.value.0.count, 1)))
     }
 }
 
@@ -215,13 +215,29 @@ fn check_size(name: &str, bytes: usize) -> Result<(), Error> {
     Ok(())
 }
 
+/// UTF-8, or UTF-16 as PowerShell's `>` writes it.
+fn text_of(name: &str, bytes: &[u8]) -> Result<String, Error> {
+    let unit = match bytes {
+        [0xFF, 0xFE, ..] => u16::from_le_bytes,
+        [0xFE, 0xFF, ..] => u16::from_be_bytes,
+        _ => {
+            return str::from_utf8(bytes).map(str::to_owned).map_err(|bad| {
+                let line = bytes[..bad.valid_up_to()].split(|byte| *byte == b'\n').count();
+                Error::new(format!("{name}, line {line}: the text is not UTF-8"))
+            });
+        }
+    };
+    let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16(&units).map_err(|_| error(name, None, "the UTF-16 text is garbled"))
+}
+
 fn decode<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, Error> {
     let mut options = Options::default();
     options.with_snippet = false;
     serde_saphyr::from_str_with_options(text, options).map_err(|cause| {
         let words = cause.to_string();
         let words = words.rsplit_once(" at line ").map_or(words.as_str(), |(words, _)| words);
-        error(name, cause.location(), words)
+        error(name, cause.location(), words.replace(char::is_control, " "))
     })
 }
 

@@ -48,6 +48,8 @@ fn an_error_names_the_file_the_line_and_the_cause() {
         ("version: 0", 1, "version 0 is unknown"),
         ("instances: []", 1, "version"),
         ("version: 1\ninstance: []", 2, "instance"),
+        ("version: 1\ninstances:\n- count: 1\n  Attach-Limit: 1", 4, "attach_limit"),
+        ("version: 1\nfaults:\n- kind: deny\n  probabilty: 0.5", 4, "probability"),
         ("version: 1\nseed: 1\nseed: 2", 3, "seed"),
         ("version: 1\ninstances: [{ count: 1 }\nseed: 1", 3, ""),
         ("version: 1\ninstances:\n- {}\n- power: off", 4, "stopped"),
@@ -84,5 +86,22 @@ fn a_file_that_is_no_scenario_is_refused() {
     ] {
         std::fs::write(&path, bytes).unwrap();
         assert!(error().contains(cause), "{}", error());
+    }
+}
+
+#[test]
+fn unknown_keys_and_utf_16_change_nothing() {
+    let text = "\u{feff}version: 1\r\ndescription: pour l'été\r\nx-base: &base { count: 2 }\r\n\
+        instances: [{ <<: *base, name: db, note: [1] }]\r\ndisks: [{ size: 4 }]\r\n\
+        operations: { attach: 3s, reboot: 9s }\r\nfaults: [{ kind: deny, owner: ada }]\r\n";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()] {
+        std::fs::write(&file, bytes).unwrap();
+        let scenario = Scenario::from_file(&file).unwrap();
+        let mut stage = Stage::new(Box::new(Plain));
+        scenario.apply(&mut stage);
+        assert_eq!((stage.world.instances("", "").count(), stage.data_disks().count()), (2, 1));
+        assert_eq!(*stage.world.timing.attach.end(), Duration::from_secs(3));
+        assert_eq!(scenario.0.faults.len(), 1);
     }
 }
