@@ -1,5 +1,7 @@
 //! Faults that any cloud can be given.
 
+use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -43,6 +45,18 @@ pub enum Effect {
     Stale(Staleness),
     /// Exactly this answer.
     Answer(Response),
+    /// The cloud acts, and its answer is changed on the way.
+    Rewrite(Rewrite),
+}
+
+/// A change to an answer.
+#[derive(Clone)]
+pub struct Rewrite(pub Arc<dyn Fn(Response) -> Response + Send + Sync>);
+
+impl fmt::Debug for Rewrite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Rewrite(..)")
+    }
 }
 
 /// An effect, and the requests that it falls on: all of them, until narrowed.

@@ -98,6 +98,7 @@ impl Host {
             Some(Effect::ProxyNotFound) => Response::html(404, PROXY_PAGE),
             Some(Effect::Garbage) => Response::text(200, "{<\u{1}not what was asked for"),
             Some(Effect::Answer(response)) => response,
+            Some(Effect::Rewrite(rewrite)) => rewrite.0(self.act(&request, None).await),
             Some(Effect::Redirect) => {
                 let mark = if request.query.is_empty() { "" } else { "?" };
                 let to = format!("{}{}{mark}{}", self.other_origin, request.path, request.query);
