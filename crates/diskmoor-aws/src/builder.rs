@@ -24,7 +24,7 @@ impl Aws {
     /// A builder that reads nothing from the environment. It needs a region and credentials, or a
     /// client.
     pub fn builder() -> AwsBuilder {
-        AwsBuilder { config: Config::default(), tuning: Tuning::default(), account: None }
+        AwsBuilder::default()
     }
 
     /// Whether `id`, an instance's or a disk's, can only be meant for AWS.
@@ -34,7 +34,7 @@ impl Aws {
 }
 
 /// Builds an [`Aws`].
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct AwsBuilder {
     config: Config,
@@ -49,7 +49,6 @@ impl AwsBuilder {
     pub fn from_env() -> Result<Self> {
         let mut builder = Aws::builder();
         builder.config.from_env = true;
-        builder.config.network.proxy_from_env = true;
         if let Some(path) = Env::process().path("AWS_CA_BUNDLE") {
             let pem = read_ca_file(path).map_err(|error| error.with_context("AWS_CA_BUNDLE"))?;
             builder.config.env_ca = Some(pem);
@@ -69,14 +68,14 @@ impl AwsBuilder {
         self
     }
 
-    /// Signs with whatever `fetch` gives. It is asked again halfway to the key's expiry, after 15
+    /// Signs with whatever `source` gives. It is asked again halfway to the key's expiry, after 15
     /// minutes at the latest, and whenever AWS refuses the key.
-    pub fn credentials_source<F, Fut>(mut self, fetch: F) -> Self
+    pub fn credentials_source<F, Fut>(mut self, source: F) -> Self
     where
         F: Fn() -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Credentials>> + Send + 'static,
     {
-        self.config.credentials = Some(Source::from_fn(fetch));
+        self.config.credentials = Some(Source::from_fn(source));
         self
     }
 
@@ -130,7 +129,8 @@ impl AwsBuilder {
     ///
     /// After [`from_env`](Self::from_env), a region that nothing else names is asked of the
     /// instance metadata service, unless `AWS_EC2_METADATA_DISABLED` is `true`.
-    pub async fn build(self) -> Result<Aws> {
+    pub async fn build(mut self) -> Result<Aws> {
+        self.config.network.proxy_from_env.get_or_insert(self.config.from_env);
         let calls = Calls::new("aws", self.tuning)?;
         let account = Account::new(self.account)?;
         let sdk = quietly(self.config.load(calls.tuning(), account.is_pinned())).await?;

@@ -1,6 +1,9 @@
-//! Setting up an [`Azure`].
+//! The provider and its builder.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
 use diskmoor_core::{Error, ErrorKind, Network, Result, Scope, Tuning};
 use diskmoor_engine::{Calls, Engine};
@@ -11,27 +14,43 @@ use diskmoor_io::{
 };
 
 use crate::{
-    Azure,
     auth::{Auth, Identity, SignIn},
     client::{Client, Transport},
     config::{Config, Endpoints, USUAL_FILE},
     driver::AzureDriver,
-    id::{Group, subscription_id},
+    id::{Group, looks_like_azure, subscription_id},
     nodes::Nodes,
     view::location_name,
 };
 
+/// Azure managed disks. Clones share their connections, their quota and their changes under way.
+#[derive(Clone, Debug)]
+pub struct Azure(Engine<AzureDriver>);
+
+diskmoor_engine::impl_provider!(Azure);
+
+impl Azure {
+    /// Settings for the public cloud that take nothing from the environment.
+    pub fn builder() -> AzureBuilder {
+        AzureBuilder::default()
+    }
+
+    /// Whether `id`, of an instance or a disk, can only be Azure's. A bare node name cannot tell.
+    pub fn recognizes(id: &str) -> bool {
+        looks_like_azure(id)
+    }
+}
+
 /// The settings of an [`Azure`]. Start from [`Azure::builder`] or from one of the `from_` functions.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct AzureBuilder {
     config: Config,
-    /// Parsed at once, since a URL that is refused may hold a password.
-    endpoint: Option<Result<Origin>>,
+    endpoint: Option<String>,
     token: Option<BearerToken>,
     tuning: Tuning,
     network: Network,
-    follows_proxy_variables: bool,
+    from_env: bool,
     pins: Scope,
 }
 
@@ -59,20 +78,20 @@ impl AzureBuilder {
 
     fn load(file: Option<&Path>) -> Result<Self> {
         let config = Config::load(file, &Env::process(), Path::new(USUAL_FILE))?;
-        Ok(Self { config, follows_proxy_variables: true, ..Self::default() })
+        Ok(Self { config, from_env: true, ..Self::default() })
     }
 
     /// Resource Manager's origin, in place of the configured cloud's. Tokens are still asked for
     /// that cloud.
-    pub fn endpoint(mut self, origin: impl AsRef<str>) -> Self {
-        self.endpoint = Some(Origin::parse(origin.as_ref()));
+    pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
+        self.endpoint = Some(origin.into());
         self
     }
 
     /// Where to sign in, in place of the configured cloud's authority and, for a managed identity,
     /// of the metadata service.
-    pub fn sign_in_endpoint(mut self, origin: impl AsRef<str>) -> Self {
-        let origin = Some(origin.as_ref().to_owned());
+    pub fn sign_in_endpoint(mut self, origin: impl Into<String>) -> Self {
+        let origin = Some(origin.into());
         (self.config.authority, self.config.metadata) = (origin.clone(), origin);
         self
     }
@@ -132,7 +151,7 @@ impl AzureBuilder {
 
     /// Checks the settings. Sends nothing.
     pub async fn build(mut self) -> Result<Azure> {
-        self.network.proxy_from_env |= self.follows_proxy_variables;
+        self.network.proxy_from_env.get_or_insert(self.from_env);
         let calls = Calls::new("azure", self.tuning.clone())?;
         let account = self.pins.account.as_deref().map(|pin| subscription_id(pin.trim()));
         self.pins.account =
@@ -140,7 +159,8 @@ impl AzureBuilder {
         let nodes = self.nodes()?;
 
         let endpoints = self.config.endpoints()?;
-        let origin = self.endpoint.take().unwrap_or_else(|| Ok(endpoints.management.clone()))?;
+        let origin = self.endpoint.as_deref().map(Origin::parse).transpose()?;
+        let origin = origin.unwrap_or_else(|| endpoints.management.clone());
         let http = http::client(&self.network, calls.tuning())?;
         let auth = match self.token.take() {
             Some(mut token) => token.validate().await.map(|()| Auth::Given(token))?,
@@ -185,5 +205,15 @@ impl AzureBuilder {
         let sign_in = SignIn { identity, http, authority, metadata, audience };
         sign_in.validate().await?;
         Ok(sign_in)
+    }
+}
+
+/// Leaves out the URLs, which are not yet known to be free of a password.
+impl fmt::Debug for AzureBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AzureBuilder")
+            .field("pins", &self.pins)
+            .field("tuning", &self.tuning)
+            .finish_non_exhaustive()
     }
 }

@@ -33,12 +33,10 @@ mod id;
 mod memory;
 mod nodes;
 mod operation;
-mod provider;
 mod quota;
 mod settings;
 mod view;
 mod wire;
 mod write;
 
-pub use builder::AzureBuilder;
-pub use provider::Azure;
+pub use builder::{Azure, AzureBuilder};

@@ -65,7 +65,7 @@ impl Context {
         }
         if let Some(path) = &flags.ca_file {
             let pem = diskmoor_io::config::read_ca_file(path)?;
-            builder = builder.network(Network::default().proxy_from_env(true).extra_ca(pem));
+            builder = builder.network(Network::default().extra_ca(pem));
         }
         if let Some(account) = &flags.pin_account {
             builder = builder.pin_account(account);

@@ -3,6 +3,20 @@
 //! [`VolumeProvider`] is the whole interface, and its documentation is the contract that every
 //! provider keeps. This crate knows no cloud and does no I/O. Most programs use it through the
 //! `diskmoor` crate; depend on it directly to write a provider, or code that takes any provider.
+//!
+//! ```
+//! use diskmoor_core::{DetachOptions, DiskId, InstanceId, Result, VolumeProvider};
+//!
+//! /// Frees `disk` if `node` can no longer write to it, and says whether it did.
+//! async fn free(cloud: &dyn VolumeProvider, node: &InstanceId, disk: &DiskId) -> Result<bool> {
+//!     if !cloud.power_state(node).await?.is_stopped_or_gone() {
+//!         return Ok(false);
+//!     }
+//!     // The node may be started again before the detach is sent.
+//!     cloud.detach(node, disk, &DetachOptions::default().only_if_stopped(true)).await?;
+//!     Ok(true)
+//! }
+//! ```
 
 mod error;
 mod id;

@@ -72,8 +72,7 @@ impl Tuning {
     );
 }
 
-/// How a provider reaches its cloud. The default trusts the system's certificate authorities and
-/// uses no proxy.
+/// How a provider reaches its cloud. The default trusts the system's certificate authorities.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Network {
@@ -81,12 +80,20 @@ pub struct Network {
     pub extra_cas: Vec<Vec<u8>>,
     /// Accept any certificate, which lets anyone on the path read the credentials.
     pub insecure_skip_verify: bool,
-    /// Follow `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
-    pub proxy_from_env: bool,
+    /// Whether to follow `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`. With `None`, the
+    /// default, a builder follows them if it began with `from_env` or `from_file`.
+    pub proxy_from_env: Option<bool>,
 }
 
 impl Network {
-    setters!(insecure_skip_verify: bool, proxy_from_env: bool);
+    setters!(insecure_skip_verify: bool);
+
+    /// Sets [`proxy_from_env`](field@Self::proxy_from_env).
+    #[must_use]
+    pub fn proxy_from_env(mut self, follow: bool) -> Self {
+        self.proxy_from_env = Some(follow);
+        self
+    }
 
     /// Adds to [`extra_cas`](Self::extra_cas).
     #[must_use]

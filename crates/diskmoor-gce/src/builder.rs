@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning};
 use diskmoor_engine::{Calls, Engine};
 use diskmoor_io::{
+    config::Env,
     http::{self, Origin},
     secrets::BearerToken,
 };
 
-use crate::{auth::Auth, client::Client, config::Config, driver::GceDriver, id};
+use crate::{auth::Auth, client::Client, config::Config, driver::GceDriver, gcloud, id};
 
 const ENDPOINT: &str = "https://compute.googleapis.com";
 
@@ -46,32 +47,32 @@ impl Gce {
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct GceBuilder {
     /// Parsed at once, so that `Debug` cannot show a password in it.
     endpoint: Option<Result<Origin>>,
     token: Option<BearerToken>,
-    default_credentials: bool,
+    from_env: bool,
     config: Config,
     network: Network,
     tuning: Tuning,
 }
 
 impl GceBuilder {
-    /// Uses application default credentials unless a token is given, and follows the proxy
-    /// variables.
+    /// Takes what it is not given from gcloud's `CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE` and
+    /// `CLOUDSDK_AUTH_ACCESS_TOKEN_FILE`, and follows the proxy variables. With no token it uses
+    /// application default credentials.
     ///
-    /// The credentials are looked for at the first request: in the file that
+    /// Those are looked for at the first request: in the file that
     /// `GOOGLE_APPLICATION_CREDENTIALS` names, then in gcloud's, then on the metadata server.
     pub fn from_env() -> Result<Self> {
-        let network = Network::default().proxy_from_env(true);
-        Ok(Self { default_credentials: true, network, ..Self::default() })
+        Ok(Self { endpoint: gcloud::endpoint(&Env::process()), from_env: true, ..Self::default() })
     }
 
     /// Sends requests to this origin, under `/compute/v1/`, instead of `compute.googleapis.com`.
-    pub fn endpoint(mut self, origin: impl AsRef<str>) -> Self {
-        self.endpoint = Some(Origin::parse(origin.as_ref()));
+    pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
+        self.endpoint = Some(Origin::parse(&origin.into()));
         self
     }
 
@@ -99,13 +100,13 @@ impl GceBuilder {
 
     /// Refuses IDs of any other project, and supplies this one to IDs that name none.
     pub fn pin_account(mut self, project: impl Into<String>) -> Self {
-        self.config.project = Some(project.into());
+        self.config.project = Some(project.into().trim().to_owned());
         self
     }
 
     /// Refuses IDs of any other region.
     pub fn pin_region(mut self, region: impl Into<String>) -> Self {
-        self.config.region = Some(region.into());
+        self.config.region = Some(region.into().trim().to_owned());
         self
     }
 
@@ -129,7 +130,8 @@ impl GceBuilder {
     }
 
     /// Checks the settings. It sends nothing.
-    pub async fn build(self) -> Result<Gce> {
+    pub async fn build(mut self) -> Result<Gce> {
+        self.network.proxy_from_env.get_or_insert(self.from_env);
         let origin = self.endpoint.unwrap_or_else(|| Origin::parse(ENDPOINT))?;
         self.config.check()?;
         let auth = match self.token {
@@ -137,7 +139,9 @@ impl GceBuilder {
                 token.validate().await?;
                 Auth::Token(token)
             }
-            None if self.default_credentials => Auth::application_default(),
+            None if self.from_env => gcloud::token(&Env::process())
+                .await?
+                .map_or_else(Auth::application_default, Auth::Token),
             None => {
                 let advice = "no credentials for GCE: give a token, a token file or a token source, \
                               or start from GceBuilder::from_env for application default credentials";

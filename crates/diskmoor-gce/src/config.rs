@@ -6,7 +6,7 @@ use diskmoor_core::{Error, ErrorKind, Result};
 
 use crate::id::{self, Location};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Config {
     pub(crate) project: Option<String>,
     pub(crate) region: Option<String>,

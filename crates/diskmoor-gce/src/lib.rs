@@ -22,6 +22,7 @@ mod client;
 mod config;
 mod driver;
 mod error;
+mod gcloud;
 mod id;
 mod lookup;
 mod operation;

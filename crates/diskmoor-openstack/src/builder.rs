@@ -1,4 +1,4 @@
-//! Building a provider.
+//! The provider and its builder.
 
 use std::path::Path;
 
@@ -13,14 +13,32 @@ use diskmoor_io::{
 use url::Url;
 
 use crate::{
-    Credentials, OpenStack,
+    Credentials,
     auth::{Keystone, Wanted},
     client::Client,
     config::{Config, Key, Settings},
     driver::OpenStackDriver,
     error::invalid,
-    transport,
+    id, transport,
 };
+
+/// One project in one region of an OpenStack cloud. Clones share their login and their queues.
+#[derive(Clone, Debug)]
+pub struct OpenStack(Engine<OpenStackDriver>);
+
+impl OpenStack {
+    /// A builder that reads nothing from the environment.
+    pub fn builder() -> OpenStackBuilder {
+        OpenStackBuilder::default()
+    }
+
+    /// Whether `id` can only be OpenStack's. A bare UUID could be another cloud's.
+    pub fn recognizes(id: &str) -> bool {
+        id::is_provider_id(id)
+    }
+}
+
+diskmoor_engine::impl_provider!(OpenStack);
 
 /// Configures an [`OpenStack`] provider. `Debug` shows no secret.
 #[derive(Clone, Debug, Default)]
@@ -51,8 +69,7 @@ impl OpenStackBuilder {
     }
 
     fn from_config(config: Config) -> Result<Self> {
-        let network = Network::default().proxy_from_env(true);
-        Ok(Self { settings: config.load()?, config: Some(config), network, ..Self::default() })
+        Ok(Self { settings: config.load()?, config: Some(config), ..Self::default() })
     }
 
     /// Where Keystone is: an origin, or a whole auth URL such as `https://example.com/identity/v3`.
@@ -79,8 +96,8 @@ impl OpenStackBuilder {
     }
 
     /// Which of the catalog's endpoints to use: `public`, the default, `internal` or `admin`.
-    pub fn interface(mut self, interface: impl AsRef<str>) -> Self {
-        self.settings.set(Key::Interface, interface.as_ref());
+    pub fn interface(mut self, interface: impl Into<String>) -> Self {
+        self.settings.set(Key::Interface, &interface.into());
         self
     }
 
@@ -201,6 +218,7 @@ impl OpenStackBuilder {
     fn http_client(&self, tuning: &Tuning) -> Result<reqwest_osauth::Client> {
         let settings = &self.settings;
         let mut network = self.network.clone();
+        network.proxy_from_env.get_or_insert(self.config.is_some());
         network.extra_cas.extend(settings.get(Key::CaFile).map(read_ca_file).transpose()?);
         network.insecure_skip_verify |= settings.flag(Key::Verify)? == Some(false)
             || settings.flag(Key::Insecure)? == Some(true);

@@ -25,7 +25,6 @@ mod driver;
 mod error;
 mod id;
 mod inventory;
-mod provider;
 mod quota;
 mod service;
 mod transport;
@@ -33,5 +32,4 @@ mod view;
 mod wire;
 
 pub use auth::Credentials;
-pub use builder::OpenStackBuilder;
-pub use provider::OpenStack;
+pub use builder::{OpenStack, OpenStackBuilder};

@@ -25,7 +25,7 @@ pub(crate) fn client(network: &Network, tuning: &Tuning, tls: &TlsOptions) -> Re
         .connect_timeout(tuning.request_timeout / 2)
         .pool_idle_timeout(IDLE_LIMIT)
         .user_agent(USER_AGENT);
-    let builder = if network.proxy_from_env { builder } else { builder.no_proxy() };
+    let builder = if network.proxy_from_env == Some(true) { builder } else { builder.no_proxy() };
     builder.build().map_err(|error| invalid(format!("cannot set up the HTTP client: {error}")))
 }
 

@@ -26,7 +26,7 @@ impl Cloud {
     pub const ALL: &[Self] = &[Self::Aws, Self::Gce, Self::Azure, Self::OpenStack, Self::Vsphere];
 
     /// The name in lower case, as `diskmoor --provider` spells it.
-    pub fn name(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Aws => "aws",
             Self::Gce => "gce",
@@ -39,15 +39,17 @@ impl Cloud {
 
 impl fmt::Display for Cloud {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+        f.pad(self.as_str())
     }
 }
 
+/// Reads [`as_str`](Cloud::as_str), in any letter case.
 impl FromStr for Cloud {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        Self::ALL.iter().copied().find(|cloud| cloud.name() == name).ok_or_else(|| {
+        let is_meant = |cloud: &Self| cloud.as_str().eq_ignore_ascii_case(name.trim());
+        Self::ALL.iter().copied().find(is_meant).ok_or_else(|| {
             Error::new(format!("{name:?} is not one of aws, gce, azure, openstack and vsphere"))
         })
     }

@@ -8,7 +8,7 @@ use crate::{Adapter, SimRig, histories, recording};
 /// The contract suite and the reconciler's histories on the simulator. Add other kinds of
 /// instance or disk with `.variant(name, || SimRig::start(adapter))`.
 pub fn suite<A: Adapter + Clone>(adapter: A) -> Suite {
-    let (cloud, for_rigs) = (adapter.cloud().name(), adapter.clone());
+    let (cloud, for_rigs) = (adapter.cloud().as_str(), adapter.clone());
     let start = move || SimRig::start(for_rigs.clone());
     let suite = histories::add_to(Suite::new(cloud, "simulator", start.clone()), &adapter);
     let suite = Recording::new(cloud, "diskmoor's own simulator").add_to(suite, start.clone());

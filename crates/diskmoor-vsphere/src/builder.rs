@@ -54,7 +54,7 @@ pub struct VsphereBuilder {
     thumbprint: Option<String>,
     tuning: Tuning,
     network: Network,
-    proxy_from_env: bool,
+    from_env: bool,
     account: Option<String>,
     region: Option<String>,
     second_opinion: bool,
@@ -76,7 +76,7 @@ impl VsphereBuilder {
     }
 
     fn with_servers(servers: Vec<Server>) -> Self {
-        Self { servers, proxy_from_env: true, ..Self::default() }
+        Self { servers, from_env: true, ..Self::default() }
     }
 
     /// The vCenter's origin, such as `https://vcenter.example.com`.
@@ -91,13 +91,13 @@ impl VsphereBuilder {
         self
     }
 
-    /// Asks `fetch` for the user before each login.
-    pub fn credentials_source<F, Fut>(mut self, fetch: F) -> Self
+    /// Asks `source` for the user before each login.
+    pub fn credentials_source<F, Fut>(mut self, source: F) -> Self
     where
         F: Fn() -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Credentials>> + Send + 'static,
     {
-        self.credentials = Some(Source::from_fn(fetch));
+        self.credentials = Some(Source::from_fn(source));
         self
     }
 
@@ -174,7 +174,7 @@ impl VsphereBuilder {
         let mut network = self.network.clone();
         network.extra_cas.extend(server.cas);
         network.insecure_skip_verify |= server.insecure;
-        network.proxy_from_env |= self.proxy_from_env;
+        network.proxy_from_env.get_or_insert(self.from_env);
         let thumbprint = self.thumbprint.as_deref().map(str::parse).transpose()?;
         let tls = TlsOptions { thumbprint: thumbprint.or(server.thumbprint), identity: None };
         let http = http::client_with(&network, calls.tuning(), &tls)?;

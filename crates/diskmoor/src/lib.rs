@@ -21,8 +21,17 @@
 //! # Features
 //!
 //! None is on by default. `aws`, `gce`, `azure`, `openstack` and `vsphere` each add one provider
-//! and a module of that name, whose own builder takes explicit credentials and reads no
-//! environment. None compiles another cloud's SDK. `all` is all five.
+//! and a module of that name, whose own builder takes explicit credentials and reads the
+//! environment only on request. None compiles another cloud's SDK. `all` is all five.
+//!
+//! # Each cloud's own builder
+//!
+//! | Method | Of |
+//! |---|---|
+//! | `from_env`, `endpoint`, `network`, `tuning`, `pin_account`, `pin_region`, `build` | All five |
+//! | `from_file` | Azure, OpenStack and vSphere, which have a config file |
+//! | `credentials`, `credentials_source` | AWS, OpenStack and vSphere, which take a key or a login |
+//! | `token`, `token_file`, `token_source` | GCE and Azure, which take a bearer token |
 
 mod builder;
 mod cloud;

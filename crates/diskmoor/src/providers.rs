@@ -67,3 +67,54 @@ pub(crate) async fn build(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Debug;
+
+    use diskmoor_core::{Network, Tuning};
+
+    const SECRET: &str = "s3cret";
+
+    fn debug_of(builder: &(impl Clone + Debug + Default + Send + Sync + 'static)) -> String {
+        format!("{builder:?}")
+    }
+
+    /// What a program that wraps several clouds can count on.
+    macro_rules! is_like_the_others {
+        ($feature:literal, $name:ident, $builder:expr) => {
+            #[cfg(feature = $feature)]
+            #[tokio::test]
+            async fn $name() {
+                let builder = $builder
+                    .endpoint(format!("http://me:{SECRET}@127.0.0.1:1"))
+                    .network(Network::default())
+                    .tuning(Tuning::default())
+                    .pin_account(String::from("123456789012"))
+                    .pin_region("region-1");
+                assert!(!debug_of(&builder).contains(SECRET), "{builder:?}");
+                let error = tokio::spawn(builder.build()).await.unwrap().unwrap_err();
+                assert!(!format!("{error} {error:?}").contains(SECRET), "{error:?}");
+            }
+        };
+    }
+
+    is_like_the_others!("aws", the_aws_builder_hides_its_secrets, {
+        crate::aws::Aws::builder().credentials(crate::aws::Credentials::new(SECRET, SECRET))
+    });
+    is_like_the_others!("gce", the_gce_builder_hides_its_secrets, {
+        crate::gce::Gce::builder().token(SECRET)
+    });
+    is_like_the_others!("azure", the_azure_builder_hides_its_secrets, {
+        let sign_in = format!("http://me:{SECRET}@127.0.0.1:1");
+        crate::azure::Azure::builder().token(SECRET).sign_in_endpoint(sign_in)
+    });
+    is_like_the_others!("openstack", the_openstack_builder_hides_its_secrets, {
+        let credentials = crate::openstack::Credentials::password("me", SECRET);
+        crate::openstack::OpenStack::builder().credentials(credentials)
+    });
+    is_like_the_others!("vsphere", the_vsphere_builder_hides_its_secrets, {
+        let credentials = crate::vsphere::Credentials::password("me", SECRET);
+        crate::vsphere::Vsphere::builder().credentials(credentials)
+    });
+}

@@ -46,7 +46,7 @@ impl Service {
     pub(crate) fn start(cloud: Cloud, programs: &Path) -> Self {
         let (runtime, dir) = (Runtime::new().unwrap(), tempfile::tempdir().unwrap());
         let sim = runtime.block_on(Simulator::builder(cloud).start()).unwrap();
-        let mut program = Diskmoor::find().flag("--provider", cloud.name());
+        let mut program = Diskmoor::find().flag("--provider", cloud.as_str());
         for (name, value) in sim.environment(dir.path()).unwrap() {
             program = program.env(name, value);
         }

@@ -18,10 +18,6 @@ disks: [{ count: 3 }]
 operations: { attach: 1s, detach: 1s }
 ";
 
-/// Only gcloud reads GCE's variables by itself.
-const GCE_FLAGS: &str = "#   give diskmoor --endpoint \"$DISKMOOR_SIM_GCE\" \
-    --token-file \"$CLOUDSDK_AUTH_ACCESS_TOKEN_FILE\"";
-
 /// A fleet's IDs would drown the variables, and a control route lists them all.
 const IDS_SHOWN: usize = 3;
 
@@ -45,7 +41,7 @@ pub(super) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
     let scenario =
         scenario.map_err(|error| Failure::new(ErrorKind::InvalidInput, error.to_string()))?;
     let only = context.flags.provider.map(|cloud| cloud.as_str());
-    let clouds = Cloud::ALL.iter().filter(|cloud| only.is_none_or(|only| only == cloud.name()));
+    let clouds = Cloud::ALL.iter().filter(|cloud| only.is_none_or(|only| only == cloud.as_str()));
 
     let mut simulators = Vec::new();
     for (offset, cloud) in (0..).zip(clouds) {
@@ -68,7 +64,6 @@ fn announce(simulators: &[Simulator], folder: &Path, context: &Context) -> Resul
         let (instances, disks) = (sim.instances(), sim.disks());
         let mut lines = vec![format!("# {cloud}")];
         lines.extend([listing("instance", &instances), listing("disk", &disks)].concat());
-        lines.extend((cloud == Cloud::Gce).then(|| GCE_FLAGS.to_owned()));
         lines.extend(outranking(cloud).map(|names| format!("unset {names}")));
         lines.extend(
             env.iter().map(|(name, value)| format!("export {name}={}", output::shell_word(value))),
@@ -87,14 +82,24 @@ fn outranking(cloud: Cloud) -> Option<&'static str> {
         Cloud::Aws => {
             Some("AWS_PROFILE AWS_SESSION_TOKEN AWS_ENDPOINT_URL_EC2 AWS_ENDPOINT_URL_STS")
         }
-        Cloud::OpenStack => Some("OS_CLOUD"),
+        Cloud::Azure => Some(
+            "AZURE_ENVIRONMENT AZURE_TENANT_ID AZURE_CLIENT_ID AZURE_CLIENT_SECRET \
+             AZURE_FEDERATED_TOKEN_FILE",
+        ),
+        Cloud::OpenStack => Some(
+            "OS_CLOUD OS_AUTH_TYPE OS_TOKEN OS_AUTH_TOKEN OS_TRUST_ID OS_USER_ID OS_PROJECT_ID \
+             OS_TENANT_ID OS_USER_DOMAIN_ID OS_PROJECT_DOMAIN_ID OS_APPLICATION_CREDENTIAL_ID \
+             OS_APPLICATION_CREDENTIAL_NAME OS_APPLICATION_CREDENTIAL_SECRET OS_INTERFACE \
+             OS_ENDPOINT_TYPE OS_COMPUTE_ENDPOINT_OVERRIDE OS_BLOCK_STORAGE_ENDPOINT_OVERRIDE \
+             OS_VOLUMEV3_ENDPOINT_OVERRIDE OS_VOLUME_ENDPOINT_OVERRIDE",
+        ),
         _ => None,
     }
 }
 
 fn environment(sim: &Simulator, folder: &Path) -> Result<BTreeMap<String, String>, Failure> {
     let mut env = sim.environment(folder).map_err(failed)?;
-    let name = format!("DISKMOOR_SIM_{}", sim.cloud().name().to_uppercase());
+    let name = format!("DISKMOOR_SIM_{}", sim.cloud().as_str().to_uppercase());
     env.insert(name, sim.endpoint().to_owned());
     if let Some(pem) = sim.ca_pem() {
         let path = folder.join("diskmoor-sim-ca.pem");

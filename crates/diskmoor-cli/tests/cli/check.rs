@@ -17,7 +17,7 @@ use crate::simulated::Simulated;
 
 pub(crate) fn check_passes_and_leaves_the_disk_free(cloud: Cloud) {
     let sim = Simulated::start(cloud);
-    live_check(&sim.cli, cloud.name(), &sim.first, &sim.second, &sim.disk);
+    live_check(&sim.cli, cloud.as_str(), &sim.first, &sim.second, &sim.disk);
     assert_free(&sim);
     assert!(sim.with(|stage| stage.world.record.held_twice.is_empty()));
 }

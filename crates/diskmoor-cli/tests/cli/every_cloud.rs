@@ -44,6 +44,7 @@ on_every_cloud!(
     a_timeout_ends_the_wait,
     logs_hold_no_secret,
     tls_works_with_a_private_ca,
+    a_private_ca_does_not_turn_the_proxy_off,
     an_account_can_be_pinned,
     check_passes_and_leaves_the_disk_free,
     check_frees_the_disk_after_ctrl_c,
@@ -218,6 +219,19 @@ fn tls_works_with_a_private_ca(cloud: Cloud) {
         sim.cli.clone().flag("--ca-file", path).json(&["exists", &sim.first])["exists"],
         true
     );
+}
+
+fn a_private_ca_does_not_turn_the_proxy_off(cloud: Cloud) {
+    let sim = Simulated::start_with(cloud, true);
+    let path = sim.dir.path().join("private-ca.pem");
+    fs::write(&path, sim.simulator.ca_pem().unwrap()).unwrap();
+    // A proxy that takes connections and never answers.
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", proxy.local_addr().unwrap());
+    let cli = sim.cli.clone().flag("--ca-file", path).env("HTTPS_PROXY", url);
+    assert_eq!(cli.error(&["exists", &sim.first, "--timeout", "2s"])["kind"], "timeout");
+    assert_eq!(sim.simulator.counts().total(), 0);
+    assert_eq!(cli.env("NO_PROXY", "127.0.0.1").json(&["exists", &sim.first])["exists"], true);
 }
 
 fn an_account_can_be_pinned(cloud: Cloud) {

@@ -36,14 +36,10 @@ fn texts(list: &Value) -> Vec<&str> {
     list.as_array().unwrap().iter().map(|text| text.as_str().unwrap()).collect()
 }
 
-/// The program with the printed variables, and for GCE the flags that stand for them.
+/// The program with the printed variables.
 fn client(name: &str, cloud: &Value) -> Diskmoor {
     let env = cloud["env"].as_object().unwrap();
-    let mut cli = diskmoor().flag("--provider", name);
-    if name == "gce" {
-        cli = cli.flag("--endpoint", env["DISKMOOR_SIM_GCE"].as_str().unwrap());
-        cli = cli.flag("--token-file", env["CLOUDSDK_AUTH_ACCESS_TOKEN_FILE"].as_str().unwrap());
-    }
+    let cli = diskmoor().flag("--provider", name);
     env.iter().fold(cli, |cli, (name, value)| cli.env(name, value.as_str().unwrap()))
 }
 
@@ -102,9 +98,11 @@ fn a_shell_can_source_its_output_and_a_signal_removes_its_files() {
     let script = std::io::read_to_string(serving.0.stdout.take().unwrap()).unwrap();
     assert!(serving.0.wait().unwrap().success(), "{note}");
 
-    let script = format!("{script}\nprintf %s \"$OS_CLOUD$AZURE_CREDENTIAL_FILE\"");
+    let script =
+        format!("{script}\nprintf %s \"$OS_CLOUD$AZURE_CLIENT_SECRET$AZURE_CREDENTIAL_FILE\"");
     let mut shell = std::process::Command::new("sh");
-    let output = shell.args(["-ec", &script]).env("OS_CLOUD", "production").output().unwrap();
+    shell.env("OS_CLOUD", "production").env("AZURE_CLIENT_SECRET", "real");
+    let output = shell.args(["-ec", &script]).output().unwrap();
     let file = String::from_utf8(output.stdout).unwrap();
     assert!(file.starts_with('/') && file.ends_with("azure.json"), "{file}");
     assert!(!Path::new(&file).exists());

@@ -44,7 +44,7 @@ impl Simulated {
             inferring =
                 inferring.flag("--token-file", path).flag("--endpoint", simulator.endpoint());
         }
-        let cli = inferring.clone().flag("--provider", cloud.name());
+        let cli = inferring.clone().flag("--provider", cloud.as_str());
         Self { inferring, cli, first, second, disk, gone, simulator, dir, runtime }
     }
 

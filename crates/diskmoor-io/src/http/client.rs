@@ -38,7 +38,7 @@ pub fn client_with(
         .connect_timeout(tuning.request_timeout / 2)
         .pool_idle_timeout(IDLE_LIMIT)
         .user_agent(USER_AGENT);
-    if !network.proxy_from_env {
+    if network.proxy_from_env != Some(true) {
         builder = builder.no_proxy();
     }
     builder.build().map_err(|error| invalid(format!("cannot set up the HTTP client: {error}")))

@@ -22,41 +22,41 @@ pub struct Credentials(pub(crate) Settings);
 
 impl Credentials {
     /// A user's name and password. Name a project too, unless the user has a default one.
-    pub fn password(user: impl AsRef<str>, password: impl AsRef<str>) -> Self {
+    pub fn password(user: impl Into<String>, password: impl Into<String>) -> Self {
         Self(Settings::default()).with(Key::UserName, user).with(Key::Password, password)
     }
 
     /// An application credential, which carries its own project.
-    pub fn application(id: impl AsRef<str>, secret: impl AsRef<str>) -> Self {
+    pub fn application(id: impl Into<String>, secret: impl Into<String>) -> Self {
         Self(Settings::default()).with(Key::ApplicationId, id).with(Key::ApplicationSecret, secret)
     }
 
     /// The name of the user's domain. Without it, the default domain is meant.
     #[must_use]
-    pub fn user_domain(self, name: impl AsRef<str>) -> Self {
+    pub fn user_domain(self, name: impl Into<String>) -> Self {
         self.with(Key::UserDomainName, name)
     }
 
     /// The project, by name.
     #[must_use]
-    pub fn project(self, name: impl AsRef<str>) -> Self {
+    pub fn project(self, name: impl Into<String>) -> Self {
         self.with(Key::ProjectName, name)
     }
 
     /// The project, by ID. This wins over a name.
     #[must_use]
-    pub fn project_id(self, id: impl AsRef<str>) -> Self {
+    pub fn project_id(self, id: impl Into<String>) -> Self {
         self.with(Key::ProjectId, id)
     }
 
     /// The name of the project's domain. Without it, the user's domain is meant.
     #[must_use]
-    pub fn project_domain(self, name: impl AsRef<str>) -> Self {
+    pub fn project_domain(self, name: impl Into<String>) -> Self {
         self.with(Key::ProjectDomainName, name)
     }
 
-    fn with(mut self, key: Key, value: impl AsRef<str>) -> Self {
-        self.0.set(key, value.as_ref());
+    fn with(mut self, key: Key, value: impl Into<String>) -> Self {
+        self.0.set(key, &value.into());
         self
     }
 
