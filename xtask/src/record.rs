@@ -1,12 +1,13 @@
 //! `cargo xtask record CLOUD`: records the contract's cases, replays them, and then keeps them.
 
 use std::{
-    env, fs,
+    env, fs, io,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     lab::no_proxy,
@@ -38,7 +39,7 @@ struct Account {
     /// Two running instances that can take the disk
     #[arg(long, num_args = 2, value_name = "INSTANCE", requires = "disk")]
     instances: Vec<String>,
-    /// The cloud's origin, or Keystone's URL, if the usual variables do not give it
+    /// The cloud's origin, or Keystone's URL, unless the usual variables alone give it
     #[arg(long, value_name = "URL", requires = "disk")]
     endpoint: Option<String>,
     /// An azure.json, clouds.yaml, cloud.conf or vsphere.conf
@@ -66,7 +67,12 @@ pub fn run(args: &Args) -> Result<()> {
         (None, "vsphere") => from_lab("vcsim", args.yes)?,
         (None, _) => tests(&format!("diskmoor-{cloud}"), cloud),
     };
-    support::run(recorder.args(["--exact", "record"]).env("DISKMOOR_RECORD", &fresh))?;
+    recorder.args(["--exact", "record"]).env("DISKMOOR_RECORD", &fresh);
+    if args.account.disk.is_some() {
+        run_until_the_disk_is_free(&mut recorder)?;
+    } else {
+        support::run(&mut recorder)?;
+    }
     ensure!(fresh.join("README.md").is_file(), "nothing was recorded");
 
     let mut replay = tests("diskmoor-tests", "fixtures");
@@ -115,6 +121,19 @@ fn from_account(Args { cloud, yes, account, .. }: &Args, disk: &str) -> Result<C
     let mut command = tests("diskmoor-tests", "fixtures");
     command.env("DISKMOOR_RECORD_ACCOUNT", described.to_string());
     Ok(command)
+}
+
+/// Ctrl-C ends cargo at once, while the recorder under it is still freeing the disk. The recorder
+/// holds the pipe, so reading that to its end waits for it.
+fn run_until_the_disk_is_free(recorder: &mut Command) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let _outlives_ctrl_c = runtime.block_on(async { signal(SignalKind::interrupt()) })?;
+    let mut cargo = recorder.stdout(Stdio::piped()).spawn().context("cannot run cargo")?;
+    if let Some(mut output) = cargo.stdout.take() {
+        io::copy(&mut output, &mut io::stdout())?;
+    }
+    ensure!(cargo.wait()?.success(), "the recording failed, or was interrupted");
+    Ok(())
 }
 
 /// Leaves `folder` in place, without what an earlier recording wrote there.

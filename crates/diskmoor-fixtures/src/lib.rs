@@ -16,7 +16,7 @@ mod tests;
 mod wire;
 
 pub use fixture::Fixture;
-pub use record::{Recordable, Recording, Upstream};
+pub use record::{AwsKeys, Recordable, Recording, Upstream};
 pub use replay::replay;
 
 /// Locks `mutex`. No critical section here can be left half done, so poison means nothing.

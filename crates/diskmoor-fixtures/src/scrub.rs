@@ -63,6 +63,7 @@ static RULES: LazyLock<Vec<(Kind, Regex)>> = LazyLock::new(|| {
         ),
         xml("userName|Arn|arn|keyName|userAgent|ipAddress"),
         r"</userName><fullName>([^<]+)<".to_owned(),
+        r"/home/([^/\s]+)/\.ssh/".to_owned(),
     ];
     let kinds =
         [(Kind::Secret, &secrets[..]), (Kind::Account, &accounts), (Kind::Personal, &personal)];

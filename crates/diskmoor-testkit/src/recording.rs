@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use aws_credential_types::Credentials;
 use diskmoor_contract::{Step, cases, fail};
 use diskmoor_core::{Tuning, VolumeProvider};
-use diskmoor_fixtures::{Fixture, Recordable, Recording, Upstream, replay};
+use diskmoor_fixtures::{AwsKeys, Fixture, Recordable, Recording, Upstream, replay};
 use diskmoor_sim::Cloud;
 use diskmoor_sim::unstable::{Auth, aws, azure};
 
@@ -22,8 +22,9 @@ impl<A: Adapter> Recordable for SimRig<A> {
         let upstream = Upstream::at(sim.endpoint());
         match sim.cloud() {
             Cloud::Aws => {
-                let keys = Credentials::new(aws::ACCESS_KEY_ID, sim.secret(), None, None, "sim");
-                Upstream { aws_keys: Some(keys), ..upstream }
+                let signing = Credentials::new(aws::ACCESS_KEY_ID, sim.secret(), None, None, "sim");
+                let client_key_id = aws::ACCESS_KEY_ID.to_owned();
+                Upstream { aws_keys: Some(AwsKeys { signing, client_key_id }), ..upstream }
             }
             Cloud::Azure => {
                 upstream.setting("subscription", azure::SUBSCRIPTION).setting("group", azure::GROUP)

@@ -13,13 +13,14 @@ use crate::lock;
 
 impl Recording {
     /// Records the cases that are safe on a real account in `folder`. `build` makes a provider for
-    /// an origin. Ctrl-C frees the disk and writes nothing.
+    /// an origin. If `interrupt` ends first, the disk is freed and nothing is written.
     pub async fn of_account<F>(
         &self,
         folder: &Path,
         upstream: Upstream,
         (instances, disk): ([InstanceId; 2], DiskId),
         build: impl Fn(&str) -> F + Send + Sync + 'static,
+        interrupt: impl Future<Output = ()>,
     ) -> Step
     where
         F: Future<Output = Result<Arc<dyn VolumeProvider>>> + Send + 'static,
@@ -54,7 +55,6 @@ impl Recording {
             }
             _ => {}
         };
-        let interrupt = async { _ = tokio::signal::ctrl_c().await };
         let report = check.write(true).run(interrupt, follow).await?;
         match report.not_restored {
             Some(error) => fail(format_args!("the disk may not be free again: {error}")),

@@ -47,10 +47,20 @@ pub struct Upstream {
     pub origin: String,
     /// How to reach it.
     pub network: Network,
-    /// The keys to sign again with, for an EC2 that checks signatures.
-    pub aws_keys: Option<aws_credential_types::Credentials>,
+    /// For an EC2 that checks signatures.
+    pub aws_keys: Option<AwsKeys>,
     /// Becomes [`Fixture::settings`].
     pub settings: BTreeMap<String, String>,
+}
+
+/// What the proxy signs a request again with, and for whom.
+#[derive(Clone, Debug)]
+pub struct AwsKeys {
+    /// The account's keys.
+    pub signing: aws_credential_types::Credentials,
+    /// The access key ID of the recorded providers. Any program on the machine can reach the proxy,
+    /// so for a real account this is a value that none can guess.
+    pub client_key_id: String,
 }
 
 impl Upstream {

@@ -6,7 +6,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4;
 use diskmoor_contract::{Step, Stop, Traffic, fail};
@@ -17,7 +16,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use url::Url;
 
-use super::Upstream;
+use super::{AwsKeys, Upstream};
 use crate::fixture::{Answer, Asked, Exchange};
 use crate::lock;
 use crate::scrub::Scrubber;
@@ -42,7 +41,7 @@ pub(crate) struct Proxy {
     pub(crate) origin: String,
     pub(crate) heard: Mutex<Heard>,
     client: reqwest::Client,
-    aws_keys: Option<Credentials>,
+    aws_keys: Option<AwsKeys>,
     upstreams: Mutex<Vec<String>>,
 }
 
@@ -172,18 +171,21 @@ fn catalog_urls(body: &str) -> Vec<Url> {
 }
 
 /// An AWS signature covers the host, which was this proxy.
-fn sign_again<B: AsRef<[u8]>>(request: &mut http::Request<B>, keys: &Credentials) -> Step {
+fn sign_again<B: AsRef<[u8]>>(request: &mut http::Request<B>, keys: &AwsKeys) -> Step {
     let old = ["authorization", "x-amz-date", "x-amz-security-token"];
     let [Some(authorization), ..] = old.map(|name| request.headers_mut().remove(name)) else {
         return Ok(());
     };
-    let [_, _, region, service, ..] = authorization.to_str()?.split('/').collect::<Vec<_>>()[..]
-    else {
-        return fail("the request has no AWS signature");
+    let (_, scope) = authorization.to_str()?.split_once("Credential=").unwrap_or_default();
+    let (region, service) = match scope.split('/').collect::<Vec<_>>()[..] {
+        [key, _, region, service @ ("ec2" | "sts"), ..] if key == keys.client_key_id => {
+            (region, service)
+        }
+        _ => return fail("a request came that no recorded provider had signed"),
     };
     // One endpoint serves both EC2 and STS only here.
     let url = request.uri().to_string().replacen("https://ec2.", &format!("https://{service}."), 1);
-    let identity = keys.clone().into();
+    let identity = keys.signing.clone().into();
     let params = v4::SigningParams::builder().identity(&identity).region(region).name(service);
     let params = params.time(SystemTime::now()).settings(SigningSettings::default()).build()?;
     let body = SignableBody::Bytes(request.body().as_ref());

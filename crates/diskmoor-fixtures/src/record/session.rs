@@ -39,7 +39,8 @@ impl Session {
     pub(crate) fn finish(self, of: &Recording, case: &str, outcome: Outcome) -> Step<Fixture> {
         let state = mem::take(&mut *lock(&self.tape.state));
         let heard = mem::take(&mut *lock(&self.tape.proxy.heard));
-        match (outcome, state.unfit(), &heard.failure) {
+        let unfit = state.unfit(matches!(outcome, Outcome::Passed));
+        match (outcome, unfit, &heard.failure) {
             (Outcome::Skipped(reason), ..) => return skip(reason),
             (_, Some(reason), _) => return skip(reason),
             (_, _, Some(failure)) => return fail(format_args!("the proxy failed: {failure:?}")),

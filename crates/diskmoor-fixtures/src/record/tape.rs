@@ -35,15 +35,18 @@ pub(crate) struct State {
     /// Each provider with its `max_attempts`, kept so that none logs out in another's turn.
     pub(crate) clients: Vec<(Arc<dyn VolumeProvider>, u32)>,
     has_shut_down: bool,
+    has_timed_out: bool,
     unfit: Option<&'static str>,
     /// For each call that has begun and not returned, whether it is a change.
     open: Vec<bool>,
 }
 
 impl State {
-    /// Why this run cannot be replayed, if it cannot.
-    pub(crate) fn unfit(&self) -> Option<&'static str> {
-        self.unfit.or((!self.open.is_empty()).then_some(CLOCK))
+    /// Why this run cannot be replayed, if it cannot. A time-out excuses only a case that passed:
+    /// in any other it may be the very failure.
+    pub(crate) fn unfit(&self, has_passed: bool) -> Option<&'static str> {
+        let is_cut_short = !self.open.is_empty() || (self.has_timed_out && has_passed);
+        self.unfit.or(is_cut_short.then_some(CLOCK))
     }
 }
 
@@ -84,9 +87,7 @@ impl Taped {
         let result = value.summary().to_string();
         let exchanges = std::mem::take(&mut lock(&self.tape.proxy.heard).exchanges);
         let mut state = lock(&self.tape.state);
-        if result.contains(r#""error":"timeout""#) {
-            state.unfit.get_or_insert(CLOCK);
-        }
+        state.has_timed_out |= result.contains(r#""error":"timeout""#);
         state.open.pop();
         let (after, exchanges) = (std::mem::take(&mut state.staged), without_repeats(exchanges));
         state.turns.push(Turn { after, client: self.client, call, exchanges, result });

@@ -8,7 +8,7 @@ use wiremock::{Mock, MockServer, ResponseTemplate};
 
 use super::{Order, order, puppet};
 use crate::record::Session;
-use crate::{Fixture, Recording, Upstream, replay};
+use crate::{AwsKeys, Fixture, Recording, Upstream, replay};
 
 const AWS_ACCOUNT: &str = "481516234200";
 const SUBSCRIPTION: &str = "7d3f0c2a-91be-4e55-a1c3-5f6e7d8c9b0a";
@@ -56,7 +56,7 @@ fn exchanges(nova: &str) -> Vec<(Order, ResponseTemplate)> {
         ),
         (
             order(&format!("POST /subscriptions/{SUBSCRIPTION}/vm"), ""),
-            answer(json!({"id": SUBSCRIPTION.to_uppercase(), "tenantId": TENANT, "keyData": "ssh-rsa planted"}))
+            answer(json!({"id": SUBSCRIPTION.to_uppercase(), "tenantId": TENANT, "keyData": "ssh-rsa planted", "path": "/home/planted/.ssh/authorized_keys"}))
                 .insert_header("azure-asyncoperation", operation),
         ),
         (
@@ -118,4 +118,22 @@ async fn planted_secrets_are_gone_and_the_fixture_still_replays() {
     let bodies: Vec<_> = turn.exchanges.iter().map(|exchange| &*exchange.response.body).collect();
     turn.result = json!({"account": bodies.join(" "), "region": null}).to_string();
     replay(&fixture, async |at: &str, _| puppet(at, &again)).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_proxy_signs_for_the_recorded_provider_alone() {
+    let cloud = MockServer::start().await;
+    Mock::given(path("/")).respond_with(answer("signed")).expect(1).mount(&cloud).await;
+    let signing = aws_credential_types::Credentials::new("REAL", "secret", None, None, "test");
+    let aws_keys = Some(AwsKeys { signing, client_key_id: "OURS".into() });
+    let session = Session::start(Upstream { aws_keys, ..Upstream::at(cloud.uri()) }).unwrap();
+
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    for (key, service, is_served) in
+        [("OTHER", "ec2", false), ("OURS", "iam", false), ("OURS", "ec2", true)]
+    {
+        let signed = format!("AWS4-HMAC-SHA256 Credential={key}/20260101/r/{service}/aws4_request");
+        let request = client.post(&session.tape.proxy.origin).header("authorization", signed);
+        assert_eq!(request.send().await.is_ok(), is_served, "{key} {service}");
+    }
 }
