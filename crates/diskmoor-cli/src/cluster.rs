@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use diskmoor::{InstanceId, VolumeProvider};
 use diskmoor_kube::Cluster;
 
-use crate::{context::Context, failure::Failure};
+use crate::{context::Context, failure::Failure, output};
 
 #[derive(clap::Args)]
 pub(crate) struct ClusterFlags {
@@ -24,6 +24,14 @@ impl ClusterFlags {
             Some(path) => Cluster::from_kubeconfig(path, context).await?,
             None => Cluster::from_env(context).await?,
         })
+    }
+
+    /// The start of a kubectl command that reaches the same cluster.
+    pub(crate) fn kubectl(&self) -> String {
+        let path = self.kubeconfig.as_ref().map(|path| path.display().to_string());
+        let given = [("kubeconfig", &path), ("context", &self.context)].into_iter();
+        let flags = given.filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
+        flags.fold("kubectl".to_owned(), |line, flag| line + " " + &output::shell_word(&flag))
     }
 }
 

@@ -164,7 +164,16 @@ impl Cluster {
 
     /// Deletes this very object at once, and never a later one of its name.
     pub(crate) async fn delete(&self, path: &str, read: &Meta) -> Result<()> {
-        let same = Preconditions { uid: Some(read.uid.clone()), resource_version: None };
+        self.delete_if(path, read, None).await
+    }
+
+    /// The same, only if it is still the version that was `read`.
+    pub(crate) async fn delete_unchanged(&self, path: &str, read: &Meta) -> Result<()> {
+        self.delete_if(path, read, Some(read.resource_version.clone())).await
+    }
+
+    async fn delete_if(&self, path: &str, read: &Meta, version: Option<String>) -> Result<()> {
+        let same = Preconditions { uid: Some(read.uid.clone()), resource_version: version };
         let params = DeleteParams::default().grace_period(0).preconditions(same);
         let request = Request::new(path).delete(&read.name, &params);
         self.send::<IgnoredAny>(request).await?.map(drop).ok_or_else(|| deleted(read))

@@ -15,8 +15,8 @@
 //! # }
 //! ```
 //!
-//! This crate is built on `kube`, so the final program must turn on one version feature of
-//! `k8s-openapi`, such as `earliest`. Any will do.
+//! The default feature `openapi-version` chooses a version of `k8s-openapi`, which `kube` needs in
+//! order to build. Turn it off if your program chooses one itself. Any will do.
 
 mod cluster;
 mod failover;

@@ -24,13 +24,16 @@ pub(crate) struct Record {
     pub(crate) owner: String,
     /// The taint's `timeAdded`, which tells it from one that someone put in its place.
     pub(crate) tainted_at: String,
-    pub(crate) stand_in: bool,
+    /// On a stand-in, the deleted Node's `providerID`. The stand-in has none of its own: that field
+    /// cannot be changed, and would stay with another machine that takes the name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stand_in_for: Option<String>,
     pub(crate) evidence: String,
 }
 
 impl Record {
-    pub(crate) fn new(owner: String, tainted_at: String, stand_in: bool, evidence: String) -> Self {
-        Self { version: RECORD_VERSION, owner, tainted_at, stand_in, evidence }
+    pub(crate) fn new(owner: String, tainted_at: String, evidence: String) -> Self {
+        Self { version: RECORD_VERSION, owner, tainted_at, stand_in_for: None, evidence }
     }
 
     pub(crate) fn annotation(&self) -> String {
@@ -83,6 +86,12 @@ impl Mark {
     }
 }
 
+/// The instance that a Node is, or stands in for.
+pub(crate) fn instance_of(node: &Node) -> Option<String> {
+    let own = Some(node.spec.provider_id.clone()).filter(|id| !id.is_empty());
+    own.or_else(|| Mark::of(node).record()?.stand_in_for.clone())
+}
+
 /// Whether it has anyone's out-of-service taint.
 pub(crate) fn is_out(node: &Node) -> bool {
     node.spec.taints.iter().any(|taint| taint["key"] == TAINT_KEY)
@@ -112,7 +121,7 @@ impl Skip {
         } else if annotations.get(OPT_OUT).is_some_and(|value| value != "false") {
             Some(Self::OptedOut)
         } else {
-            node.spec.provider_id.is_empty().then_some(Self::NoProviderId)
+            instance_of(node).is_none().then_some(Self::NoProviderId)
         }
     }
 
@@ -127,12 +136,17 @@ impl Skip {
     }
 }
 
-/// Whether the taint leaves `pod` in place for ever.
+/// Whether our taint leaves `pod` in place for ever.
 pub(crate) fn tolerates(pod: &Pod) -> bool {
+    outlasts(pod, TAINT_KEY, TAINT_VALUE)
+}
+
+/// Whether this NoExecute taint leaves `pod` in place for ever.
+pub(crate) fn outlasts(pod: &Pod, key: &str, value: &str) -> bool {
     pod.spec.tolerations.iter().any(|toleration| {
-        ["", TAINT_KEY].contains(&&*toleration.key)
+        ["", key].contains(&&*toleration.key)
             && ["", TAINT_EFFECT].contains(&&*toleration.effect)
-            && (toleration.operator == "Exists" || toleration.value == TAINT_VALUE)
+            && (toleration.operator == "Exists" || toleration.value == value)
             && toleration.toleration_seconds.is_none()
     })
 }
@@ -147,7 +161,8 @@ mod tests {
     use super::*;
 
     /// As the first release wrote it.
-    const STORED: &str = r#"{"version":1,"owner":"a/b","taintedAt":"2026-01-02T03:04:05Z","standIn":false,"evidence":"e"}"#;
+    const STORED: &str =
+        r#"{"version":1,"owner":"a/b","taintedAt":"2026-01-02T03:04:05Z","evidence":"e"}"#;
 
     fn mark(record: Option<&str>, added: Option<&str>) -> Mark {
         let mut node = Node::default();
@@ -167,6 +182,16 @@ mod tests {
         assert_eq!(mark(None, None), Mark::None);
         assert_eq!(mark(Some(&STORED.replace(":1,", ":2,")), then), Mark::Unreadable);
         assert_eq!(mark(Some("yes"), then), Mark::Unreadable);
+    }
+
+    #[test]
+    fn a_stand_in_speaks_for_the_deleted_nodes_instance_until_it_has_its_own() {
+        let mut node = Node::default();
+        let record = STORED.replace('}', r#","standInFor":"old"}"#);
+        node.metadata.annotations.insert(RECORD.into(), record);
+        assert_eq!(instance_of(&node).as_deref(), Some("old"));
+        node.spec.provider_id = "new".into();
+        assert_eq!(instance_of(&node).as_deref(), Some("new"));
     }
 
     #[test]

@@ -4,6 +4,7 @@
 
 mod bench;
 mod controller;
+mod link;
 mod manifests;
 mod plane;
 mod players;
@@ -17,6 +18,8 @@ use diskmoor_tests::{lab_variable, skipped};
 use futures::{FutureExt, future::LocalBoxFuture};
 use libtest_mimic::{Arguments, Trial};
 use tokio::runtime::Runtime;
+
+use crate::link::State;
 
 type Scenario = Box<dyn FnOnce(String) -> LocalBoxFuture<'static, ()> + Send>;
 
@@ -40,6 +43,13 @@ fn all_scenarios() -> Vec<(String, Scenario)> {
         scenario("leader-killed", scenarios::leader_killed),
         scenario("node-deleted-before", scenarios::node_deleted_before),
         scenario("node-deleted-after", scenarios::node_deleted_after),
+        scenario("stand-in-machine-returns", scenarios::stand_in_machine_returns),
+        scenario("stand-in-taken-over", scenarios::stand_in_taken_over),
+        scenario("taint-stripped", scenarios::taint_stripped),
+        scenario("no-delete-pods", scenarios::no_delete_pods),
+        scenario("watch-breaks", |name| scenarios::api_server_lost(name, State::Cut)),
+        scenario("api-server-stalls", |name| scenarios::api_server_lost(name, State::Frozen)),
+        scenario("stranger-holds-the-disk", scenarios::stranger_holds_the_disk),
         scenario("report-only", scenarios::report_only),
         scenario("skipped-nodes", scenarios::skipped_nodes),
         scenario("bad-input", scenarios::bad_input),

@@ -1,17 +1,18 @@
 //! What the controller does, and what it leaves alone.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use diskmoor_sim::{Cloud, Fault, FaultKind, Power};
 use diskmoor_tests::Diskmoor;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
     controller::Controller,
-    plane::{PLANE, delete, get, patch, path_from, until},
+    link::{Link, State},
+    plane::{NODE_LEASES, PLANE, delete, get, items, patch, path_from, until},
     players::ready,
-    scene::{A, A_WHILE, B, MANAGED, RECORD, Scene, TAINT},
+    scene::{A, A_WHILE, B, MANAGED, RECORD, Scene, TAINT, create_lease},
 };
 
 const ENFORCE: &[&str] = &["--enforce"];
@@ -224,6 +225,109 @@ async fn expect_a_stand_in_to_free_the_volume(scene: &Scene) {
     assert!(scene.node(A).await.is_null());
 }
 
+/// A kubelet finds the stand-in in place of its Node, and takes it as its own.
+async fn adopt_a_stand_in(name: String, old_machine: Power) -> (Scene, Controller) {
+    let (scene, controller) = halted_after_the_taint(name, Cloud::Aws).await;
+    delete(&scene.node_path(A)).await;
+    scene.event(A, "StandInCreated").await;
+    let lease = format!("{NODE_LEASES}/{}", scene.machines[A].node);
+    until("the old Lease is collected", async || get(&lease).await.is_null()).await;
+
+    scene.set_power(A, old_machine);
+    let status = json!({ "conditions": ready(), "nodeInfo": { "kubeletVersion": "v1.34.3" } });
+    patch(&format!("{}/status", scene.node_path(A)), json!({ "status": status })).await;
+    create_lease(&scene.node(A).await).await;
+    scene.machines[A].alive.send_replace(true);
+    scene.event(A, "ReturnDelayed").await;
+    delete(&format!("{}?gracePeriodSeconds=0", scene.pod_path())).await;
+    (scene, controller)
+}
+
+/// The `providerID` of a Node that is in service and has nothing of ours left on it.
+async fn id_once_in_service(scene: &Scene) -> Value {
+    scene.expect_moved().await;
+    let mut node = scene.node(A).await;
+    assert!(node.is_object() && node["metadata"]["annotations"][RECORD].is_null(), "{node}");
+    assert!(!scene.has_taint(A, TAINT).await);
+    node["spec"]["providerID"].take()
+}
+
+pub(crate) async fn stand_in_machine_returns(name: String) {
+    let (scene, _controller) = adopt_a_stand_in(name, Power::Running).await;
+    scene.event(A, "ReturnedToService").await;
+    let id = id_once_in_service(&scene).await;
+    assert!(id.as_str().is_some_and(|id| id.ends_with(&scene.machines[A].instance)), "{id}");
+}
+
+/// With the old machine's ID, the Node's next silence would look like a power-off.
+pub(crate) async fn stand_in_taken_over(name: String) {
+    let (scene, _controller) = adopt_a_stand_in(name, Power::Stopped).await;
+    scene.event(A, "StandInHandedOver").await;
+    assert_eq!(id_once_in_service(&scene).await, Value::Null);
+}
+
+/// As Azure's cloud controller does to a Ready Node.
+pub(crate) async fn taint_stripped(name: String) {
+    let (scene, _controller) = halted_after_the_taint(name, Cloud::Azure).await;
+    scene.set_power(A, Power::Starting);
+    look_ready(&scene).await;
+    scene.event(A, "InstanceNotOff").await;
+    patch(&scene.node_path(A), json!({ "spec": { "taints": null } })).await;
+    scene.set_power(A, Power::Stopped);
+    until("the taint is back", async || scene.has_taint(A, TAINT).await).await;
+    let node = scene.node(A).await;
+    let is_ready = |found: &Value| found["type"] == "Ready" && found["status"] == "True";
+    assert!(!items(&node["status"]["conditions"]).iter().any(is_ready), "{node}");
+}
+
+pub(crate) async fn no_delete_pods(name: String) {
+    let scene = Scene::new(name, Cloud::Vsphere).await;
+    let controller = scene.controller(&["--enforce", "--no-delete-pods"]).await;
+    scene.power_off(A);
+    scene.until_moved().await;
+    assert!(
+        controller.log().contains("MarkedNotReady") && !controller.log().contains("PodDeleted")
+    );
+}
+
+/// The machine goes off while the controller cannot see the cluster. That time must not count.
+pub(crate) async fn api_server_lost(name: String, how: State) {
+    const STALL_AFTER: Duration = Duration::from_secs(12);
+    let scene = Scene::new(name, Cloud::Aws).await;
+    let link = Link::open(&scene.dir).await;
+    let controller = scene.controller_with(&link.kubeconfig, ENFORCE).await;
+    controller.until_leading().await;
+    link.set(how);
+    scene.power_off(A);
+    until("the controller gives up the lead", async || controller.metric("leader").await == 0.0)
+        .await;
+    sleep(STALL_AFTER).await;
+    if how == State::Cut {
+        assert!(controller.fetch("/readyz").await.starts_with("HTTP/1.1 503"));
+        assert_eq!(controller.metric("nodes{state=\"stalled\"}").await, 0.0);
+    }
+
+    let mended = Instant::now();
+    link.set(State::Open);
+    until("the Node is out", async || scene.has_taint(A, TAINT).await).await;
+    assert!(mended.elapsed() >= STALL_AFTER, "it acted after {:?}", mended.elapsed());
+    scene.expect_moved().await;
+}
+
+/// The command that `why` prints works when it is pasted.
+pub(crate) async fn stranger_holds_the_disk(name: String) {
+    let scene = Scene::new(name, Cloud::Gce).await;
+    let (disk, stranger) = (&scene.attacher.disk, scene.sim.add_instance());
+    scene.sim.detach(&scene.machines[A].instance, disk).expect("the detach works");
+    scene.sim.attach(&stranger, disk).expect("the disk is free");
+    let why = scene.why();
+    assert_eq!(why["cause"], "cloud_disagrees", "{why}");
+    let command = why["next_command"].as_str().expect("a command");
+    let words: Vec<_> = command.split(' ').map(|word| word.trim_matches('\'')).collect();
+    assert!(words.contains(&scene.sim.endpoint()) && words.contains(&"--token-file"), "{command}");
+    assert_eq!(Diskmoor::find().json(&words[1..])["holders"][0]["instance"], stranger);
+}
+
 async fn until_kubernetes_notices(scene: &Scene) {
     until("the Node is unreachable", async || {
         scene.has_taint(A, "node.kubernetes.io/unreachable").await
@@ -244,9 +348,12 @@ pub(crate) async fn report_only(name: String) {
     let taint =
         format!("kubectl taint node {} {TAINT}=nodeshutdown:NoExecute", scene.machines[A].node);
     assert!(why["cause"] == "node_off" && why["next_command"] == taint, "{why}");
+    let admin = format!("--kubeconfig={}", PLANE.admin.display());
     let text =
-        scene.cli().env("KUBECONFIG", &PLANE.admin).run(&["why", "pod/db-0", "-n", &scene.name]);
-    assert!(text.expect_status(0).stdout.contains(&taint));
+        scene.cli().run(&["why", "pod/db-0", "-n", &scene.name, &admin, "--context=kube-lab"]);
+    let text = text.expect_status(0).stdout;
+    let pasted = taint.replace("kubectl", "--context=kube-lab");
+    assert!(text.contains(&admin) && text.contains(&pasted), "{text}");
 
     assert!(controller.fetch("/healthz").await.starts_with("HTTP/1.1 200"));
     assert_eq!(controller.terminate(), Some(0));

@@ -5,7 +5,7 @@
 use std::{
     cell::Cell,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -41,7 +41,7 @@ pub(crate) struct Scene {
     pub(crate) sim: Simulator,
     pub(crate) machines: Vec<Machine>,
     pub(crate) attacher: Arc<Attacher>,
-    dir: PathBuf,
+    pub(crate) dir: PathBuf,
     controllers: Cell<u32>,
     _players: JoinSet<()>,
 }
@@ -73,7 +73,10 @@ pub(crate) fn node_object(scene: &str, name: &str, provider_id: &str) -> Value {
 
 /// Creates a Node and its Lease.
 pub(crate) async fn register(node: Value) {
-    let node = create(NODES, node).await;
+    create_lease(&create(NODES, node).await).await;
+}
+
+pub(crate) async fn create_lease(node: &Value) {
     let (name, uid) = (&node["metadata"]["name"], &node["metadata"]["uid"]);
     let owner = json!({ "apiVersion": "v1", "kind": "Node", "name": name, "uid": uid });
     let lease = json!({
@@ -213,10 +216,14 @@ impl Scene {
 
     /// Starts a controller for this scene's Nodes, under the manifests' service account.
     pub(crate) async fn controller(&self, flags: &[&str]) -> Controller {
+        self.controller_with(&PLANE.account, flags).await
+    }
+
+    pub(crate) async fn controller_with(&self, kubeconfig: &Path, flags: &[&str]) -> Controller {
         let selector = format!("scene={}", self.name);
         let mut command =
             self.cli().command(&["failover", "-l", &selector, "--lease-namespace", &self.name]);
-        command.args(flags).arg("--kubeconfig").arg(&PLANE.account);
+        command.args(flags).arg("--kubeconfig").arg(kubeconfig);
         let number = self.controllers.replace(self.controllers.get() + 1);
         Controller::start(command, self.dir.join(format!("controller-{number}.log"))).await
     }

@@ -30,7 +30,13 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
     }
     let mut tests = lab.tests()?;
 
-    let plane = Server::start("kube-lab", &mut script("serve"), &dir.join("kube-lab.log"))?;
+    let mut serve = script("serve");
+    if !lab.bench {
+        // Three dozen scenarios share one controller manager. At its own 20 requests a second, an
+        // eviction can queue for longer than the controller waits for it.
+        serve.env("KUBE_LAB_KCM_ARGS", "--kube-api-qps=500 --kube-api-burst=1000");
+    }
+    let plane = Server::start("kube-lab", &mut serve, &dir.join("kube-lab.log"))?;
     plane.wait_until(Duration::from_secs(400), || {
         plane.log_tail().contains("the control plane is up")
     })?;

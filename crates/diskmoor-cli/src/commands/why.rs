@@ -35,7 +35,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
         output::note(&format!("warning: the cloud was not asked: {error}"));
     }
     let mut diagnosis = inquiry.diagnose(provider.as_deref().ok()).await;
-    // A command of our own must reach the same cloud when it is pasted.
+    // A command must reach the same cloud and cluster when it is pasted.
     let program = match (&provider, context.flags.provider) {
         (Ok(provider), None) => context.command_line(&["--provider", provider.name()]),
         _ => context.command_line(&[]),
@@ -43,6 +43,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
     for command in diagnosis.volumes.iter_mut().filter_map(|volume| volume.command.as_mut()) {
         if let Some(rest) = command.strip_prefix("diskmoor ") {
             *command = format!("{program} {rest}");
+        } else if let Some(rest) = command.strip_prefix("kubectl ") {
+            *command = format!("{} {rest}", args.cluster.kubectl());
         }
     }
     let json = json!({

@@ -20,6 +20,7 @@ use crate::{
 
 /// How many pods are deleted on the strength of one answer from the cloud.
 const PODS_AT_ONCE: usize = 32;
+/// How long that answer may wait for the API server before it must be asked for again.
 const ANSWER_LIFE: Duration = Duration::from_secs(5);
 
 /// The Node that a pass is about.
@@ -60,7 +61,8 @@ impl Subject<'_> {
             }
             (Action::CreateStandIn, _) => cluster.create(wire::NODES, &self.stand_in()).await?,
             (Action::DeleteStandIn, Some(node)) => {
-                cluster.delete(wire::NODES, &node.metadata).await?
+                // A kubelet may be taking it over.
+                cluster.delete_unchanged(wire::NODES, &node.metadata).await?
             }
             (Action::MarkNotReady, Some(node)) => {
                 cluster
@@ -68,10 +70,16 @@ impl Subject<'_> {
                     .await?;
             }
             (Action::Taint, Some(node)) => {
-                self.set_record(node, Some(self.new_record(false))).await?
+                let change = self.with_record(node, Some(self.new_record(self.view.stand_in)));
+                cluster.patch(wire::NODES, &node.metadata, change).await?;
             }
-            (Action::Restore | Action::DropRecord, Some(node)) => {
-                self.set_record(node, None).await?
+            (Action::Restore | Action::HandOver | Action::DropRecord, Some(node)) => {
+                let mut change = self.with_record(node, None);
+                if action == Action::Restore && self.view.stand_in {
+                    // Its kubelet sets this only on a Node that it creates.
+                    change["spec"]["providerID"] = self.view.provider_id.clone().into();
+                }
+                cluster.patch(wire::NODES, &node.metadata, change).await?;
             }
             (_, None) => return Ok(()),
         }
@@ -95,21 +103,23 @@ impl Subject<'_> {
         Ok(())
     }
 
-    /// Writes the record and its taint together, or removes both. Other taints stay.
-    async fn set_record(&self, node: &Node, new: Option<Record>) -> Result<()> {
+    /// The patch that writes the record and its taint together, or removes both. Other taints stay.
+    fn with_record(&self, node: &Node, new: Option<Record>) -> Value {
         let old = self.view.mark.record();
         let others =
             node.spec.taints.iter().filter(|taint| !old.is_some_and(|old| old.describes(taint)));
         let taints: Vec<_> = others.cloned().chain(new.as_ref().map(Record::taint)).collect();
-        let change = json!({
+        json!({
             "metadata": { "annotations": { RECORD: new.as_ref().map(Record::annotation) } },
             "spec": { "taints": taints },
-        });
-        self.shared.cluster.patch(wire::NODES, &node.metadata, change).await
+        })
     }
 
     fn new_record(&self, stand_in: bool) -> Record {
-        Record::new(self.shared.election.lease().to_owned(), now(), stand_in, self.evidence.clone())
+        let owner = self.shared.election.lease().to_owned();
+        let mut record = Record::new(owner, now(), self.evidence.clone());
+        record.stand_in_for = stand_in.then(|| self.view.provider_id.clone());
+        record
     }
 
     /// With this, Kubernetes collects terminating pods, and Azure's cloud controller leaves the
@@ -126,6 +136,9 @@ impl Subject<'_> {
 
     /// The taint is deleted with its Node, and the six-minute wait returns unless a Node of that
     /// name has it. The labels are for a kubelet that comes back and takes the object over.
+    ///
+    /// With no Ready condition it counts as not Ready, yet Kubernetes waits before it adds a taint
+    /// of its own, and with that a second eviction.
     fn stand_in(&self) -> Value {
         let record = self.new_record(true);
         json!({
@@ -134,8 +147,7 @@ impl Subject<'_> {
                 "labels": self.labels,
                 "annotations": { MANAGED: "true", RECORD: record.annotation() },
             },
-            "spec": { "providerID": self.view.provider_id, "taints": [record.taint()] },
-            "status": self.not_ready(),
+            "spec": { "taints": [record.taint()] },
         })
     }
 }

@@ -4,6 +4,7 @@
 //! in service -> Taint ---------> out -> DeletePods -> MarkNotReady
 //! deleted    -> CreateStandIn -> out -> Restore        (back and clean)
 //!                                out -> DeleteStandIn  (still off, and clean)
+//!                                out -> HandOver       (another machine took the stand-in)
 //! ```
 //!
 //! `MarkNotReady` comes last because Kubernetes answers it, up to 5 s later, with a taint of its
@@ -24,6 +25,8 @@ use crate::{
 pub(super) struct NodeView {
     pub(super) provider_id: String,
     pub(super) ready: bool,
+    /// We created it, and `provider_id` is the deleted Node's.
+    pub(super) stand_in: bool,
     /// A kubelet has written its status, so it is no mere stand-in.
     pub(super) has_kubelet: bool,
     pub(super) selected: bool,
@@ -36,16 +39,18 @@ pub(super) struct NodeView {
 impl NodeView {
     pub(super) fn new(node: &Node, options: &FailoverOptions, owner: &str) -> Self {
         let mut mark = Mark::of(node);
+        let stand_in = node.spec.provider_id.is_empty()
+            && mark.record().is_some_and(|record| record.stand_in_for.is_some());
         // A stand-in lacks its Node's labels if the deletion fell in a break of the watch.
-        let own_stand_in =
-            mark.record().is_some_and(|record| record.stand_in && record.owner == owner);
+        let own_stand_in = stand_in && mark.record().is_some_and(|record| record.owner == owner);
         let selected = own_stand_in || options.selector.matches(&node.metadata.labels);
         // Outside the selector, only what this very controller wrote is still its business.
         if !selected && mark.record().is_some_and(|record| record.owner != owner) {
             mark = Mark::Foreign;
         }
         Self {
-            provider_id: node.spec.provider_id.clone(),
+            provider_id: marks::instance_of(node).unwrap_or_default(),
+            stand_in,
             ready: node.is_ready(),
             has_kubelet: !node.status.node_info.kubelet_version.is_empty(),
             selected,
@@ -53,6 +58,10 @@ impl NodeView {
             skip: Skip::of(node),
             mark,
         }
+    }
+
+    fn is_mere_stand_in(&self) -> bool {
+        self.stand_in && !self.has_kubelet
     }
 }
 
@@ -131,6 +140,7 @@ pub(super) enum Action {
     DeletePods,
     DeleteStandIn,
     Restore,
+    HandOver,
     DropRecord,
 }
 
@@ -152,7 +162,14 @@ pub(super) fn decide(facts: Facts<'_>, options: &FailoverOptions) -> Step {
         };
     }
     match (&node.mark, node.skip) {
-        (Mark::Ours(record), _) => while_out(facts, record.stand_in && !node.has_kubelet, options),
+        (Mark::Ours(_), _) => while_out(facts, options),
+        // Without its record, nothing would ever delete it.
+        (Mark::Leftover(_), None) if node.is_mere_stand_in() && node.selected && !node.out => {
+            match facts.pulse {
+                Pulse::Stalled => take_out(facts, Action::Taint),
+                _ => Step::Wait,
+            }
+        }
         // Azure's cloud controller strips the taint from a Ready Node, and would do so again.
         (Mark::Leftover(_), None)
             if node.ready && node.selected && !node.out && facts.pulse == Pulse::Stalled =>
@@ -164,7 +181,6 @@ pub(super) fn decide(facts: Facts<'_>, options: &FailoverOptions) -> Step {
         (Mark::Foreign, _) => Step::Wait,
         (Mark::Unreadable, _) => Step::Hold(Hold::UnknownRecord),
         (Mark::None, Some(skip)) => Step::Hold(Hold::Skipped(skip)),
-
         (Mark::None, None) => take_out(facts, Action::Taint),
     }
 }
@@ -176,7 +192,7 @@ fn take_out(facts: Facts<'_>, action: Action) -> Step {
     )
 }
 
-fn while_out(facts: Facts<'_>, stand_in: bool, options: &FailoverOptions) -> Step {
+fn while_out(facts: Facts<'_>, options: &FailoverOptions) -> Step {
     let Facts { node, load, power, .. } = facts;
     let clean = load.attachments == 0 && load.terminating == 0;
     let may_delete = options.delete_pods && node.selected && node.skip.is_none();
@@ -192,13 +208,18 @@ fn while_out(facts: Facts<'_>, stand_in: bool, options: &FailoverOptions) -> Ste
         {
             if_off(power, Step::Act(Action::MarkNotReady))
         }
-        Pulse::Stalled if stand_in && clean => if_off(power, Step::Act(Action::DeleteStandIn)),
+        Pulse::Stalled if node.is_mere_stand_in() && clean => {
+            if_off(power, Step::Act(Action::DeleteStandIn))
+        }
         Pulse::Stalled | Pulse::Unsure => Step::Wait,
         Pulse::Beating if !clean => Step::Hold(Hold::NotClean),
         Pulse::Beating => match power {
             Power::NotAsked => Step::AskCloud,
             Power::Failed => Step::Hold(Hold::CloudFailed),
             Power::Is(Presence::Present(PowerState::Running)) => Step::Act(Action::Restore),
+            Power::Is(power) if power.is_stopped_or_gone() && node.stand_in && node.has_kubelet => {
+                Step::Act(Action::HandOver)
+            }
             Power::Is(_) => Step::Hold(Hold::NotRunning),
         },
     }
@@ -224,8 +245,8 @@ mod tests {
     const ON: Power = Power::Is(Presence::Present(Running));
     const BUSY: Load = Load { attachments: 1, held: 1, terminating: 1, leaving: 1, deletable: 1 };
 
-    fn record(stand_in: bool) -> Box<Record> {
-        Record::new("a/b".into(), "then".into(), stand_in, String::new()).into()
+    fn record() -> Box<Record> {
+        Record::new("a/b".into(), "then".into(), String::new()).into()
     }
 
     fn node(mark: Mark) -> NodeView {
@@ -233,6 +254,7 @@ mod tests {
         NodeView {
             provider_id: "i".into(),
             ready: false,
+            stand_in: false,
             has_kubelet: false,
             selected: true,
             out,
@@ -262,19 +284,20 @@ mod tests {
             Mark::None,
             Mark::Foreign,
             Mark::Unreadable,
-            Mark::Leftover(record(false)),
-            Mark::Ours(record(false)),
-            Mark::Ours(record(true)),
+            Mark::Leftover(record()),
+            Mark::Ours(record()),
         ];
         let states = [Running, Starting, Stopping, Stopped, Suspended, Unknown];
         let mut powers = vec![Power::NotAsked, Power::Failed, Power::Is(Presence::Gone)];
         powers.extend(states.map(|state| Power::Is(Presence::Present(state))));
-        for (mark, bits) in marks.iter().flat_map(|mark| (0..64).map(move |bits| (mark, bits))) {
-            let [ready, selected, skip, deleted, has_room, busy] =
+        for (mark, bits) in marks.iter().flat_map(|mark| (0..256).map(move |bits| (mark, bits))) {
+            let [ready, selected, skip, deleted, has_room, busy, stand_in, has_kubelet] =
                 std::array::from_fn(|bit| (bits >> bit) & 1 == 1);
             let node = NodeView {
                 ready,
                 selected,
+                stand_in,
+                has_kubelet,
                 skip: skip.then_some(Skip::OptedOut),
                 ..node(mark.clone())
             };
@@ -292,7 +315,7 @@ mod tests {
     fn nothing_is_taken_without_a_stalled_lease_and_a_machine_that_is_off() {
         every_case(|facts, step| {
             let Step::Act(action) = step else { return };
-            if !matches!(action, Action::Restore | Action::DropRecord) {
+            if !matches!(action, Action::Restore | Action::HandOver | Action::DropRecord) {
                 assert_eq!(facts.pulse, Pulse::Stalled, "{facts:?}");
                 assert!([OFF, Power::Is(Presence::Gone)].contains(&facts.power), "{facts:?}");
             }
@@ -300,6 +323,7 @@ mod tests {
                 assert!(facts.node.selected && facts.node.skip.is_none(), "{facts:?}");
             }
             assert!(facts.has_room || !action.takes_out(), "{facts:?}");
+            assert!(facts.node.is_mere_stand_in() || action != Action::DeleteStandIn, "{facts:?}");
         });
     }
 
@@ -325,13 +349,22 @@ mod tests {
                 ours && back && facts.load.attachments == 0,
                 "{facts:?}"
             );
+            let replaced = facts.pulse == Pulse::Beating
+                && [OFF, Power::Is(Presence::Gone)].contains(&facts.power)
+                && facts.node.stand_in
+                && facts.node.has_kubelet;
+            assert_eq!(
+                step == Step::Act(Action::HandOver),
+                ours && replaced && facts.load.attachments == 0,
+                "{facts:?}"
+            );
         });
     }
 
     #[test]
     fn a_dead_node_goes_through_the_sequence() {
-        let (plain, ours, stand_in) =
-            (node(Mark::None), node(Mark::Ours(record(false))), node(Mark::Ours(record(true))));
+        let (plain, ours) = (node(Mark::None), node(Mark::Ours(record())));
+        let stand_in = NodeView { stand_in: true, ..ours.clone() };
         let ready = NodeView { ready: true, ..plain.clone() };
         let load = Load::default();
         assert_eq!(step(Facts { power: Power::NotAsked, ..dead(&ready) }), Step::AskCloud);
@@ -342,7 +375,7 @@ mod tests {
             Step::Wait
         );
         assert_eq!(step(Facts { load, ..dead(&tainted) }), Step::Act(Action::MarkNotReady));
-        let stripped = NodeView { ready: true, ..node(Mark::Leftover(record(false))) };
+        let stripped = NodeView { ready: true, ..node(Mark::Leftover(record())) };
         assert_eq!(step(dead(&stripped)), Step::Act(Action::MarkNotReady));
         assert_eq!(step(dead(&plain)), Step::Act(Action::Taint));
         assert_eq!(step(dead(&ours)), Step::Act(Action::DeletePods));
@@ -350,6 +383,8 @@ mod tests {
         assert_eq!(step(Facts { deleted: true, ..dead(&ours) }), Step::Act(Action::CreateStandIn));
         assert_eq!(step(Facts { load, ..dead(&stand_in) }), Step::Act(Action::DeleteStandIn));
         assert_eq!(step(Facts { deleted: true, load, ..dead(&stand_in) }), Step::Forget);
+        let stripped = NodeView { stand_in: true, ..node(Mark::Leftover(record())) };
+        assert_eq!(step(dead(&stripped)), Step::Act(Action::Taint));
         let adopted = NodeView { has_kubelet: true, ..stand_in.clone() };
         assert_eq!(step(Facts { load, ..dead(&adopted) }), Step::Wait);
         let gentle = FailoverOptions { delete_pods: false, ..FailoverOptions::default() };

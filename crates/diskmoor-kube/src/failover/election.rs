@@ -24,7 +24,7 @@ pub(super) struct Election {
     identity: String,
     duration: Duration,
     leads_until: Mutex<Option<Instant>>,
-    last_failure: Mutex<Option<Instant>>,
+    last_outage: Mutex<Option<Instant>>,
 }
 
 impl Election {
@@ -38,7 +38,7 @@ impl Election {
             identity: format!("{host}_{}", uuid::Uuid::new_v4()),
             duration: Duration::from_secs(options.lease_duration.as_secs()),
             leads_until: Mutex::new(None),
-            last_failure: Mutex::new(None),
+            last_outage: Mutex::new(None),
             cluster,
         }
     }
@@ -61,14 +61,26 @@ impl Election {
     }
 
     pub(super) async fn run(&self) -> Infallible {
-        let (mut seen, mut led) = ((String::new(), Instant::now()), false);
+        let (mut seen, mut led, mut failing) = ((String::new(), Instant::now()), false, false);
         loop {
             let began = Instant::now();
-            match timeout(self.duration / 2, self.try_to_lead(&mut seen)).await {
+            let round = timeout(self.duration / 2, self.try_to_lead(&mut seen)).await;
+            // An outage lasts until the first round that is answered again.
+            if std::mem::take(&mut failing) {
+                self.note_outage();
+            }
+            let mut failed = |error: &str| {
+                failing = true;
+                self.note_outage();
+                tracing::warn!(lease = self.full_name, error, "cannot take or renew the Lease");
+                metrics::counter!("diskmoor_failover_errors_total", "in" => "election")
+                    .increment(1);
+            };
+            match round {
                 Ok(Ok(won)) => *self.leads_until() = won.then(|| began + self.duration * 2 / 3),
                 Ok(Err(error)) if error.kind() == ErrorKind::Conflict => {}
-                Ok(Err(error)) => self.failed(&error.to_string()),
-                Err(_) => self.failed("it took too long"),
+                Ok(Err(error)) => failed(&error.to_string()),
+                Err(_) => failed("it took too long"),
             }
             if self.leads() != led {
                 led = !led;
@@ -79,15 +91,13 @@ impl Election {
         }
     }
 
-    /// When a round last failed, which is when kubelets may have failed to renew too.
-    pub(super) fn last_failure(&self) -> Option<Instant> {
-        *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Until when the API server last failed us, and so perhaps the kubelets too.
+    pub(super) fn last_outage(&self) -> Option<Instant> {
+        *self.last_outage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn failed(&self, error: &str) {
-        *self.last_failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
-        tracing::warn!(lease = self.full_name, error, "cannot take or renew the leader's Lease");
-        metrics::counter!("diskmoor_failover_errors_total", "in" => "election").increment(1);
+    fn note_outage(&self) {
+        *self.last_outage.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
     }
 
     /// `seen` is the Lease's last version, and when we first saw that.

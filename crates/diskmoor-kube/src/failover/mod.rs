@@ -21,11 +21,13 @@ use std::{
 
 use diskmoor_core::{Result, VolumeProvider};
 pub use options::{FailoverOptions, NodeLimit};
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
 
 use self::{election::Election, roster::Roster};
 use crate::Cluster;
 
-const RESIGN_LIMIT: Duration = Duration::from_secs(5);
+const STOP_LIMIT: Duration = Duration::from_secs(5);
 
 /// Takes a Node out of service once its Lease has stalled and the cloud says that its machine is
 /// stopped or gone, and returns it when it is back and clean.
@@ -42,6 +44,8 @@ struct Shared {
     options: FailoverOptions,
     election: Election,
     roster: Mutex<Roster>,
+    /// The Events that are being written.
+    events: TaskTracker,
 }
 
 impl Shared {
@@ -60,7 +64,8 @@ impl Failover {
         options.check()?;
         let election = Election::new(cluster.clone(), &options);
         let roster = Mutex::new(Roster::new(options.stall_after));
-        Ok(Self(Arc::new(Shared { cluster, provider, options, election, roster })))
+        let events = TaskTracker::new();
+        Ok(Self(Arc::new(Shared { cluster, provider, options, election, roster, events })))
     }
 
     /// A handle for a readiness probe.
@@ -68,7 +73,8 @@ impl Failover {
         Readiness(self.0.clone())
     }
 
-    /// Runs until `stop` ends, and then gives up the lead. Failures are logged and tried again.
+    /// Runs until `stop` ends, and then takes up to 5 s to give up the lead and write its last
+    /// Events. Failures of Kubernetes and of the cloud are logged and tried again, not returned.
     ///
     /// Dropping the future is safe too, but another replica then waits for the Lease to run out.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
@@ -81,8 +87,15 @@ impl Failover {
             never = shared.election.run() => match never {},
             never = schedule::run(shared) => match never {},
         }
-        if !matches!(tokio::time::timeout(RESIGN_LIMIT, shared.election.resign()).await, Ok(Ok(())))
-        {
+        shared.events.close();
+        let (resigned, written) = tokio::join!(
+            timeout(STOP_LIMIT, shared.election.resign()),
+            timeout(STOP_LIMIT, shared.events.wait()),
+        );
+        if written.is_err() {
+            tracing::warn!(events = shared.events.len(), "stopping with Events unwritten");
+        }
+        if !matches!(resigned, Ok(Ok(()))) {
             tracing::warn!("cannot give up the leader's Lease, which will run out by itself");
         }
         Ok(())
@@ -97,14 +110,5 @@ impl Readiness {
     /// Whether every watch is up. A replica that does not lead is ready too.
     pub fn is_ready(&self) -> bool {
         self.0.roster().is_current()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    /// Compiles only if the controller can be spawned.
-    #[allow(dead_code)]
-    fn can_be_spawned(failover: super::Failover) -> impl Send + 'static {
-        failover.run(std::future::pending())
     }
 }

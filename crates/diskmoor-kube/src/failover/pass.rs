@@ -18,7 +18,8 @@ use crate::{
 };
 
 const CLOUD_LIMIT: Duration = Duration::from_secs(30);
-const SOON: Duration = Duration::from_millis(200);
+/// Less than a tick of the schedule, so as not to miss the next one.
+const SOON: Duration = Duration::from_millis(100);
 /// For this long after the taint shows, pods are looked at [`SOON`].
 const EVICTION_TIME: Duration = Duration::from_secs(20);
 const USUAL: Duration = Duration::from_secs(2);
@@ -30,6 +31,7 @@ pub(super) struct Memo {
     told: Vec<Notice>,
     terminating: Terminating,
     out_since: Option<Instant>,
+    back_since: Option<Instant>,
 }
 
 /// Gives the time until the next pass.
@@ -43,14 +45,18 @@ pub(super) async fn run(shared: &Shared, name: &str, memo: &mut Memo) -> Duratio
         Err(error) => {
             tracing::warn!(node = name, %error, "a step failed, and will be tried again");
             metrics::counter!("diskmoor_failover_errors_total", "in" => "step").increment(1);
-            slow_pace(shared, name)
+            slow_pace(shared, name, memo)
         }
     }
 }
 
-/// The longer a Node has been silent, the less often it is looked at.
-fn slow_pace(shared: &Shared, name: &str) -> Duration {
-    (shared.roster().silence(name, Instant::now()) / 10).clamp(USUAL, SLOWEST)
+/// The longer a Node has been silent, or back and still tainted, the less often it is looked at.
+fn slow_pace(shared: &Shared, name: &str, memo: &Memo) -> Duration {
+    let unchanged = match memo.back_since {
+        Some(since) => since.elapsed(),
+        None => shared.roster().silence(name, Instant::now()),
+    };
+    (unchanged / 10).clamp(USUAL, SLOWEST)
 }
 
 async fn look(shared: &Shared, name: &str, memo: &mut Memo) -> Result<Duration> {
@@ -114,6 +120,9 @@ async fn look(shared: &Shared, name: &str, memo: &mut Memo) -> Result<Duration> 
         (step, pulse) = next_step(power);
     }
 
+    memo.back_since =
+        (pulse == Pulse::Beating).then(|| memo.back_since.unwrap_or_else(Instant::now));
+
     let lease = match pulse {
         Pulse::Stalled => format!(
             "has not changed for {} s",
@@ -147,7 +156,7 @@ async fn look(shared: &Shared, name: &str, memo: &mut Memo) -> Result<Duration> 
 
     let just_out = memo.out_since.is_some_and(|since| since.elapsed() < EVICTION_TIME);
     let hurry = step == Step::Wait && shared.options.delete_pods && leaving > 0 && just_out;
-    Ok(if hurry { SOON } else { slow_pace(shared, name) })
+    Ok(if hurry { SOON } else { slow_pace(shared, name, memo) })
 }
 
 /// The answer, and the same as the end of a sentence.

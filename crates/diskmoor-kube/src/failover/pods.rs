@@ -9,7 +9,10 @@ use std::{collections::HashMap, time::Duration};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::wire::{Node, Pod};
+use crate::{
+    marks::{self, TAINT_KEY},
+    wire::{Node, Pod},
+};
 
 const AFTER_EVICTION: Duration = Duration::from_millis(500);
 /// A repeated eviction leaves no trace on the pod, so it is given time.
@@ -39,13 +42,18 @@ impl Terminating {
         let (before, taints) = (std::mem::take(&mut self.since), evicting_taints(node));
         let noticed =
             taints.iter().any(|taint| NOT_READY_TAINTS.iter().any(|key| taint["key"] == *key));
-        // Under Kubernetes' own taint, an eviction that a pod shows may be older than our taint.
-        if taints != self.taints && (noticed || !before.is_empty()) {
+        // Under another taint, an eviction that a pod shows may be older than our taint.
+        let evicts_too = |taint: &Value| {
+            let [key, value] = ["key", "value"].map(|field| taint[field].as_str().unwrap_or(""));
+            key != TAINT_KEY && pods.iter().any(|pod| !marks::outlasts(pod, key, value))
+        };
+        if taints != self.taints && (!before.is_empty() || taints.iter().any(evicts_too)) {
             self.taints_changed = Some(now);
         }
         let quiet = self.taints_changed.is_none_or(|changed| now - changed >= AFTER_NEW_TAINT);
         // Kubernetes is about to add its own taint, or to remove it.
-        let taint_expected = node.is_ready() == noticed;
+        let ready = node.status.conditions.iter().find(|found| found.kind == "Ready");
+        let taint_expected = ready.is_some_and(|ready| (ready.status == "True") == noticed);
         self.taints = taints;
 
         let settled = |pod: &&Pod| {
@@ -108,14 +116,17 @@ mod tests {
 
     #[test]
     fn an_eviction_from_before_our_taint_does_not_count() {
-        let (node, pods) = (
-            node("Unknown", &NOT_READY_TAINTS[1..]),
-            [pod("old", Some(30), "DeletionByTaintManager")],
-        );
-        let (mut seen, start) = (Terminating::default(), Instant::now());
-        let found =
-            [0, 1, 3].map(|at| seen.deletable(&node, &pods, start + Duration::from_secs(at)).len());
-        assert_eq!(found, [0, 0, 1]);
+        let pods = [pod("old", Some(30), "DeletionByTaintManager")];
+        let found = |node: Node| {
+            let (mut seen, start) = (Terminating::default(), Instant::now());
+            [0, 1, 3].map(|at| seen.deletable(&node, &pods, start + Duration::from_secs(at)).len())
+        };
+        assert_eq!(found(node("Unknown", &[NOT_READY_TAINTS[1], TAINT_KEY])), [0, 0, 1]);
+        assert_eq!(found(node("True", &["maintenance", TAINT_KEY])), [0, 0, 1]);
+        assert_eq!(found(node("True", &[TAINT_KEY])), [0, 1, 1]);
+        let mut stand_in = node("", &[TAINT_KEY]);
+        stand_in.status.conditions.clear();
+        assert_eq!(found(stand_in), [0, 1, 1]);
     }
 
     fn node(ready: &str, taints: &[&str]) -> Node {

@@ -1,16 +1,21 @@
 //! Events, logs and counters: what was done or held back, with the evidence.
 
-use serde_json::json;
+use std::time::Duration;
+
+use diskmoor_core::{ErrorKind, Result};
+use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use super::{
     act::{Subject, now},
     decide::{Action, Hold, Power},
 };
-use crate::{marks::RECORD, wire};
+use crate::{Cluster, marks::RECORD, wire};
 
 /// Kubernetes keeps the Events of objects that have no namespace here.
 const EVENT_NAMESPACE: &str = "default";
 const LONGEST_MESSAGE: usize = 1024;
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Notice {
@@ -42,6 +47,10 @@ impl Notice {
                 "ReturnedToService",
                 "Removed the out-of-service taint, as no volume or terminating pod is left",
             ),
+            Self::Did(Action::HandOver) => (
+                "StandInHandedOver",
+                "Removed the out-of-service taint, as another machine took the stand-in over. The Node has no providerID until it is deleted and its kubelet restarted",
+            ),
             Self::Did(Action::DropRecord) => (
                 "RecordDropped",
                 "Removed our annotation, as someone else removed or replaced our taint",
@@ -49,13 +58,23 @@ impl Notice {
             Self::DeletedPod(pod) => {
                 return ("PodDeleted", format!("Deleted the terminating pod {pod}"));
             }
-            Self::Would(Action::Restore | Action::DropRecord | Action::DeleteStandIn) => (
+            Self::Would(
+                Action::Restore | Action::HandOver | Action::DropRecord | Action::DeleteStandIn,
+            ) => (
                 "WouldCleanUp",
                 "Only reporting: enforcing would remove what an earlier failover left",
             ),
-            Self::Would(_) => (
+            Self::Would(Action::Taint) => (
                 "WouldFailOver",
                 "Only reporting: if the limit allows, enforcing would take the Node out of service",
+            ),
+            Self::Would(Action::CreateStandIn) => (
+                "WouldFailOver",
+                "Only reporting: if the limit allows, enforcing would create a tainted stand-in for the deleted Node",
+            ),
+            Self::Would(Action::DeletePods | Action::MarkNotReady) => (
+                "WouldFailOver",
+                "Only reporting: enforcing would finish the failover that was begun earlier",
             ),
             Self::Held(Hold::Skipped(skip)) => {
                 return ("FailoverSkipped", format!("Left alone, as {}", skip.explain()));
@@ -124,13 +143,27 @@ impl Subject<'_> {
             "lastTimestamp": now(),
             "count": 1,
         });
-        let path = wire::namespaced(EVENT_NAMESPACE, "events");
         let (cluster, node) = (self.shared.cluster.clone(), self.name.to_owned());
-        tokio::spawn(async move {
-            if let Err(error) = cluster.create(&path, &event).await {
+        self.shared.events.spawn(async move {
+            if let Err(error) = write(&cluster, &event).await {
                 tracing::warn!(node, %error, "cannot write the Event");
                 metrics::counter!("diskmoor_failover_errors_total", "in" => "event").increment(1);
             }
         });
+    }
+}
+
+async fn write(cluster: &Cluster, event: &Value) -> Result<()> {
+    let (path, mut pauses) = (wire::namespaced(EVENT_NAMESPACE, "events"), RETRY_PAUSES.iter());
+    loop {
+        let Err(error) = cluster.create(&path, event).await else { return Ok(()) };
+        match (error.kind(), pauses.next()) {
+            // An earlier try landed.
+            (ErrorKind::Conflict, _) => return Ok(()),
+            (ErrorKind::Unavailable | ErrorKind::Timeout | ErrorKind::Throttled, Some(pause)) => {
+                sleep(*pause).await;
+            }
+            _ => return Err(error),
+        }
     }
 }

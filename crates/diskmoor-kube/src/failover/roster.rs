@@ -96,6 +96,10 @@ impl Roster {
             admitted: false,
             changed: true,
         });
+        // A Node that registers anew does not inherit the silence of the one that had its name.
+        if entry.deleted.is_some() && deleted.is_none() && !view.stand_in {
+            entry.first_seen = now;
+        }
         entry.changed |= entry.view != view || entry.deleted != deleted;
         entry.admitted &= !view.out;
         (entry.view, entry.deleted) = (view, deleted);
@@ -146,7 +150,8 @@ impl Roster {
     /// again, since whatever broke it may have kept the kubelet from renewing too.
     pub(super) fn silence(&self, name: &str, now: Instant) -> Duration {
         let last_sign = match (self.heartbeats.get(name), self.nodes.get(name)) {
-            (Some(heartbeat), _) => Some(heartbeat.since),
+            (Some(heartbeat), Some(entry)) => Some(heartbeat.since.max(entry.first_seen)),
+            (Some(heartbeat), None) => Some(heartbeat.since),
             // A Ready Node with no Lease reports through its status alone.
             (None, Some(entry)) if !entry.view.ready || entry.deleted.is_some() => {
                 Some(entry.first_seen)
@@ -198,16 +203,13 @@ impl Roster {
     /// A Node that was out when it was deleted keeps its place.
     pub(super) fn has_room(&self, name: &str, limit: NodeLimit) -> bool {
         let is_out = |entry: &Entry| entry.admitted || entry.view.out;
-        let selected = || self.nodes.values().filter(|entry| entry.view.selected);
-        self.nodes.get(name).is_some_and(is_out)
-            || self
-                .nodes
-                .values()
-                .filter(|entry| {
-                    is_out(entry) && (entry.view.selected || entry.view.mark.record().is_some())
-                })
-                .count()
-                < limit.of(selected().count())
+        let (mut selected, mut out) = (0, 0);
+        for entry @ Entry { view, .. } in self.nodes.values() {
+            selected += usize::from(view.selected);
+            // A Node that we took out keeps its place when it loses its labels.
+            out += usize::from(is_out(entry) && (view.selected || view.mark.record().is_some()));
+        }
+        self.nodes.get(name).is_some_and(is_out) || out < limit.of(selected)
     }
 
     pub(super) fn set_admitted(&mut self, name: &str, admitted: bool) {
@@ -220,7 +222,10 @@ impl Roster {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::FailoverOptions;
+    use crate::{
+        FailoverOptions,
+        marks::{RECORD, Record},
+    };
 
     /// Nodes `a` and `b`, listed at second 0, and a clock.
     fn listed() -> (Roster, impl Fn(u64) -> Instant) {
@@ -276,6 +281,44 @@ mod tests {
         assert!(roster.has_room("b", one));
         roster.set_admitted("a", true);
         assert!(roster.has_room("a", one) && !roster.has_room("b", one));
+    }
+
+    /// A Node with no labels that `owner` took out, as controller `us` sees it with a selector.
+    fn taken_out(owner: &str, stand_in: bool) -> NodeView {
+        let mut record = Record::new(owner.into(), "then".into(), String::new());
+        record.stand_in_for = stand_in.then(|| "i".into());
+        let mut node = wire::Node::default();
+        node.metadata.annotations.insert(RECORD.into(), record.annotation());
+        node.spec.taints.push(record.taint());
+        let options = FailoverOptions { selector: "pool".parse().unwrap(), ..Default::default() };
+        NodeView::new(&node, &options, "us")
+    }
+
+    #[test]
+    fn what_we_took_out_counts_against_the_limit_whatever_its_labels() {
+        for (owner, stand_in, deleted, counts) in [
+            ("us", false, false, true),
+            ("us", true, false, true),
+            ("us", true, true, true),
+            ("them", false, false, false),
+            ("them", true, false, false),
+        ] {
+            let (mut roster, at) = listed();
+            let labels = deleted.then(BTreeMap::new);
+            roster.saw_node("c".into(), taken_out(owner, stand_in), labels, at(1));
+            assert_eq!(roster.has_room("a", NodeLimit::Count(1)), !counts, "{owner} {stand_in}");
+        }
+    }
+
+    #[test]
+    fn a_stand_in_inherits_the_silence_of_a_deleted_node_and_a_new_node_does_not() {
+        for (stand_in, pulse) in [(true, Pulse::Stalled), (false, Pulse::Unsure)] {
+            let (mut roster, at) = listed();
+            let view = roster.nodes["a"].view.clone();
+            roster.saw_node("a".into(), view.clone(), Some(BTreeMap::new()), at(1));
+            roster.saw_node("a".into(), NodeView { stand_in, ..view }, None, at(20));
+            assert_eq!(roster.pulse("a", at(21)), pulse);
+        }
     }
 
     #[test]

@@ -50,7 +50,7 @@ fn take_due(
     room: usize,
 ) -> Vec<(String, Memo)> {
     let (mut roster, now, leads) = (shared.roster(), Instant::now(), shared.election.leads());
-    roster.last_outage = shared.election.last_failure();
+    roster.last_outage = shared.election.last_outage();
     let [mut selected, mut stalled, mut out] = [0_u32; 3];
     let mut due = Vec::new();
     for (name, entry) in &roster.nodes {

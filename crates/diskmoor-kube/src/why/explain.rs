@@ -338,7 +338,7 @@ mod tests {
 
     /// The pod is on a healthy `b`, and its volume on `a`.
     fn diagnose(a: NodeFacts, change: impl FnOnce(&mut ClaimFacts)) -> VolumeDiagnosis {
-        let mut inquiry = Inquiry::default();
+        let mut inquiry = Inquiry { pod: Pod::default(), claims: Vec::new(), nodes: [].into() };
         inquiry.pod.spec.node_name = "b".into();
         inquiry.nodes =
             [("a".into(), a), ("b".into(), node("i-b", "True", PowerState::Running))].into();

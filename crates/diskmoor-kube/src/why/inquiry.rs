@@ -9,6 +9,7 @@ use super::{Diagnosis, explain::explain};
 use crate::{
     Cluster,
     cluster::{check_name, invalid},
+    marks,
     wire::{self, Attachment, Claim, Driver, Node, Pod, Volume},
 };
 
@@ -26,7 +27,7 @@ const HANDLES: [&str; 6] = [
 ];
 
 /// What Kubernetes shows about one pod's volumes. It only ever reads.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Inquiry {
     pub(super) pod: Pod,
     pub(super) claims: Vec<ClaimFacts>,
@@ -94,8 +95,7 @@ impl Inquiry {
         for (name, facts) in &mut nodes {
             facts.node = cluster.get(wire::NODES, name).await?;
             if let Some(node) = &facts.node {
-                facts.instance =
-                    Some(&node.spec.provider_id).filter(|id| !id.is_empty()).map(InstanceId::new);
+                facts.instance = marks::instance_of(node).map(InstanceId::new);
             }
             cluster
                 .for_each(&pods, Some(format!("spec.nodeName={name}")), |pod| facts.pods.push(pod))
