@@ -13,7 +13,7 @@ use futures::{StreamExt, stream};
 use crate::{
     config::Sdk,
     error::{self, lacks},
-    quota,
+    id, quota,
     transport::quietly,
     wire::{Instance, Volume},
 };
@@ -128,7 +128,12 @@ impl Client {
 
     async fn one<T: Described>(&self, id: &str) -> Result<Option<T>> {
         match self.all_pages::<T>(Selection::One(id)).await {
-            Err(error) if error.kind() == T::NOT_FOUND && error.cloud_code().is_some() => Ok(None),
+            Err(error) if error.kind() == T::NOT_FOUND && error.cloud_code().is_some() => {
+                match id::names_only_others(error.cloud_message().unwrap_or_default(), id) {
+                    true => Err(lacks(id)),
+                    false => Ok(None),
+                }
+            }
             Err(error) => Err(error),
             // EC2 leaves out, with no error, another account's instance and one just purged.
             Ok(items) if items.is_empty() => Ok(None),

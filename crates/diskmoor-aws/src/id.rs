@@ -62,6 +62,13 @@ pub(crate) fn is_aws(text: &str) -> bool {
     without_scheme(text).is_some() || has_hex("i-") || has_hex("vol-")
 }
 
+/// Whether `message` names instances or volumes, and `id` is not among them.
+pub(crate) fn names_only_others(message: &str, id: &str) -> bool {
+    let words = message.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    let named: Vec<_> = words.filter(|word| is_aws(word)).collect();
+    !named.is_empty() && !named.contains(&id)
+}
+
 /// Whether `text` has the shape of a region's or a zone's name.
 pub(crate) fn is_place(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_lowercase())
@@ -160,7 +167,23 @@ mod tests {
         assert!(!["i-web", "vol-data", "gce://p/z/i-6058a509", "vm-12"].into_iter().any(is_aws));
     }
 
+    #[test]
+    fn a_message_about_another_volume_is_told_from_one_about_ours() {
+        for (message, is_about_others) in [
+            ("The volume 'vol-4d826725' does not exist.", true),
+            ("The volume '{'vol-4d826725', 'vol-4d826724'}' does not exist.", false),
+            ("The volume does not exist.", false),
+        ] {
+            assert_eq!(names_only_others(message, "vol-4d826724"), is_about_others, "{message}");
+        }
+    }
+
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
         #[test]
         fn an_accepted_id_holds_nothing_but_its_prefix_and_hex(
             text in "(aws:/{0,4})?([a-z0-9*-]{0,12}/)?(i|vol)-[0-9a-f]{7,16}.?"

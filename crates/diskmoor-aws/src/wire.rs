@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use aws_sdk_ec2::types as sdk;
 use diskmoor_core::{AttachState, DiskId, InstanceId, Result};
 
-use crate::error::lacks;
+use crate::{error::lacks, id};
 
 #[derive(Debug)]
 pub(crate) struct Instance {
@@ -63,6 +63,16 @@ fn attach_state(name: Option<&str>) -> Option<AttachState> {
     }
 }
 
+/// A garbled ID would read as another volume or instance, and so as "not attached here".
+fn checked_id<T: From<String>>(
+    text: Option<String>,
+    parse: fn(&str) -> Result<id::Parsed<'_>>,
+    what: &str,
+) -> Result<T> {
+    let is_bare = |text: &String| parse(text).is_ok_and(|parsed| parsed.bare == text);
+    text.filter(is_bare).map(T::from).ok_or_else(|| lacks(what))
+}
+
 impl Instance {
     pub(crate) fn read(raw: sdk::Instance) -> Result<Self> {
         let id = raw.instance_id.ok_or_else(|| lacks("an instance's ID"))?.into();
@@ -78,7 +88,7 @@ impl Instance {
             if let Some(state) = attach_state(ebs.status.as_ref().map(|name| name.as_str())) {
                 mappings.push(Mapping {
                     device: mapping.device_name.ok_or_else(|| lacks("a block device's name"))?,
-                    volume: ebs.volume_id.ok_or_else(|| lacks("a block device's volume"))?.into(),
+                    volume: checked_id(ebs.volume_id, id::volume, "a block device's volume")?,
                     state,
                 });
             }
@@ -113,14 +123,14 @@ impl Volume {
             };
             match entry.instance_id.filter(|id| !id.is_empty()) {
                 Some(instance) => entries.push(Entry {
-                    instance: instance.into(),
+                    instance: checked_id(Some(instance), id::instance, "an attachment's instance")?,
                     device: entry.device.ok_or_else(|| lacks("an attachment's device"))?,
                     state,
                     since: entry.attach_time.and_then(|time| time.try_into().ok()),
                 }),
                 None => managed_holders.push(
                     (entry.associated_resource.or(entry.instance_owning_service))
-                        .unwrap_or_else(|| "a resource that AWS manages".to_owned()),
+                        .ok_or_else(|| lacks("an attachment's holder"))?,
                 ),
             }
         }

@@ -57,16 +57,24 @@ impl Refusal {
         self.detail.message.as_ref().is_some_and(|text| text.to_lowercase().contains(words))
     }
 
-    /// For the GET of one resource by its full ID: whether Azure says that it does not exist.
-    pub(crate) fn proves_absence(&self) -> bool {
+    /// For the GET of one resource by its full `id`: whether Azure says that it does not exist.
+    pub(crate) fn proves_absence(&self, id: &str) -> bool {
         match (self.status, self.code()) {
-            (Some(404), "ResourceNotFound" | "ParentResourceNotFound") => true,
-            (Some(404), "ResourceGroupNotFound") => true,
+            (Some(404), "ResourceNotFound") => !self.names_another_than(id),
+            (Some(404), "ParentResourceNotFound" | "ResourceGroupNotFound") => true,
             // Gateways use this word too, but not Compute's sentences.
             (Some(404), "NotFound") => self.says("entity") || self.says("virtual machine"),
             (Some(400), "InvalidParameter") => self.names_inactive_member(),
             _ => false,
         }
+    }
+
+    /// Whether the message quotes a resource that is neither `id` nor its scale set.
+    fn names_another_than(&self, id: &str) -> bool {
+        let message = self.detail.message.as_deref().unwrap_or_default().to_lowercase();
+        let id = format!("{}/", id.to_lowercase());
+        let mut quoted = message.split('\'').filter(|part| part.starts_with("microsoft.compute/"));
+        quoted.any(|resource| !id.contains(&format!("/{resource}/")))
     }
 
     /// The target `instanceId`, singular, is a malformed ID instead.
@@ -253,6 +261,25 @@ mod tests {
         answer(status, json!({"code": code, "message": message, "target": target}))
     }
 
+    const MEMBER: &str = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Compute/\
+        virtualMachineScaleSets/pool/virtualMachines/12";
+
+    #[test]
+    fn a_404_about_another_resource_proves_nothing() {
+        for (resource, proves) in [
+            ("virtualMachineScaleSets/Pool/virtualMachines/12", true),
+            ("virtualMachineScaleSets/pool", true),
+            ("virtualMachineScaleSets/pool/virtualMachines/1", false),
+            ("disks/pool", false),
+        ] {
+            let message = format!("The Resource 'Microsoft.Compute/{resource}' was not found.");
+            let (code, message) = (Some("ResourceNotFound".to_owned()), Some(message));
+            let detail = ErrorDetail { code, message, ..ErrorDetail::default() };
+            let refusal = Refusal { status: Some(404), detail, ..Refusal::default() };
+            assert_eq!(refusal.proves_absence(MEMBER), proves, "{resource}");
+        }
+    }
+
     #[test]
     fn only_azures_own_word_about_the_resource_proves_absence() {
         let inactive = "The provided instanceId 7 is not an active Virtual Machine Scale Set VM";
@@ -262,7 +289,7 @@ mod tests {
             refusal(404, "NotFound", "The entity was not found in this Azure location.", ""),
             refusal(400, "InvalidParameter", inactive, "instanceIds"),
         ] {
-            assert!(absent.proves_absence(), "{absent:?}");
+            assert!(absent.proves_absence(MEMBER), "{absent:?}");
         }
         for unproven in [
             refusal(404, "SubscriptionNotFound", "", ""),
@@ -270,7 +297,7 @@ mod tests {
             refusal(403, "ResourceNotFound", "", ""),
             refusal(400, "InvalidParameter", "instanceId must be a number.", "instanceId"),
         ] {
-            assert!(!unproven.proves_absence(), "{unproven:?}");
+            assert!(!unproven.proves_absence(MEMBER), "{unproven:?}");
         }
     }
 

@@ -35,12 +35,15 @@ pub(crate) struct Device {
 impl Instance {
     pub(crate) fn new(resource: Resource, answer: wire::Instance) -> Result<Self> {
         let number = answer.id.parse().map_err(|_| unreadable(&resource, "its ID is no number"))?;
-        let devices = answer
-            .disks
-            .into_iter()
-            .filter(|entry| entry.r#type.as_deref() != Some("SCRATCH"))
-            .map(|entry| Device::new(&resource, entry))
-            .collect();
+        // Only a VM that is off can be without its boot disk.
+        let devices = if answer.disks.is_empty() && answer.status == "RUNNING" {
+            Err(unreadable(&resource, "it runs, but has no disks"))
+        } else {
+            (answer.disks.into_iter())
+                .filter(|entry| entry.r#type.as_deref() != Some("SCRATCH"))
+                .map(|entry| Device::new(&resource, entry))
+                .collect()
+        };
         Ok(Self { resource, number, read_at: Instant::now(), status: answer.status, devices })
     }
 
@@ -225,6 +228,12 @@ mod tests {
     fn a_local_ssd_is_no_disk_of_ours() {
         let vm = instance("RUNNING", json!([{"type": "SCRATCH", "deviceName": "local-ssd-0"}]));
         assert!(vm.status().unwrap().disks.is_empty());
+    }
+
+    #[test]
+    fn only_a_vm_that_is_off_can_have_no_disks() {
+        assert!(instance("RUNNING", json!([])).devices().is_err());
+        assert!(instance("TERMINATED", json!([])).devices().unwrap().is_empty());
     }
 
     #[test]

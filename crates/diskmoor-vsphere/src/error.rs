@@ -150,6 +150,14 @@ pub(crate) fn faulted_file(error: &Error) -> Option<&str> {
     error.source()?.downcast_ref::<FaultedFile>().map(|file| file.0.as_str())
 }
 
+/// Whether `file` does not exist. The fault may spell its folder in another way, or name only the
+/// folder; one that names another disk file is about something else, such as a missing parent.
+pub(crate) fn proves_no_file(error: &Error, file: &str) -> bool {
+    let name = |path: &str| path.rsplit(['/', ']']).next().unwrap_or_default().trim().to_owned();
+    let is_another = |named: &str| named.ends_with(".vmdk") && name(named) != name(file);
+    is_fault(error, FILE_NOT_FOUND) && !faulted_file(error).is_some_and(is_another)
+}
+
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }

@@ -243,6 +243,11 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
         #[test]
         fn a_resolved_disk_resolves_to_itself(text in r"\[[a/ \]]{0,4}\][ab./ é\]]{0,12}") {
             if let Ok(name) = DiskName::parse(&text.into()) {

@@ -78,7 +78,7 @@ impl Client {
             }
             Ok(vm)
         };
-        self.resource("get_vm", &quota::get_vm(path), request, decode).await
+        self.resource("get_vm", path.id().as_str(), &quota::get_vm(path), request, decode).await
     }
 
     pub(crate) async fn disk(&self, path: &DiskPath) -> Result<Presence<Disk>> {
@@ -91,13 +91,21 @@ impl Client {
             disk if disk.path == *path => Ok(disk),
             other => Err(unreadable(format_args!("it is about {}, not {path}", other.path))),
         };
-        self.resource("get_disk", &quota::read_disks(subscription), request, decode).await
+        self.resource(
+            "get_disk",
+            path.id().as_str(),
+            &quota::read_disks(subscription),
+            request,
+            decode,
+        )
+        .await
     }
 
     /// The only source of "gone".
     async fn resource<T, F: Future<Output = Sent>>(
         &self,
         call: &'static str,
+        id: &str,
         charges: &[Charge],
         request: impl Fn() -> F,
         decode: impl Fn(Reply) -> Result<T>,
@@ -105,7 +113,7 @@ impl Client {
         let once = || async {
             match request().await {
                 Ok(reply) => decode(reply).map(Presence::Present),
-                Err(Failure::Refused(refusal)) if refusal.proves_absence() => Ok(Presence::Gone),
+                Err(Failure::Refused(refusal)) if refusal.proves_absence(id) => Ok(Presence::Gone),
                 Err(failure) => Err(self.error(failure, charges)),
             }
         };

@@ -185,7 +185,11 @@ pub(crate) async fn a_listed_member_is_read_and_the_missing_are_confirmed() -> S
     member["properties"]["instanceView"] = recorded("11-vmss-vm-instance-view")?[0]["body"].clone();
     let id = member["id"].as_str().unwrap().to_owned();
     let vms = ["", "1", "2", "3"].map(|digit| InstanceId::from(format!("{id}{digit}")));
-    let absent = recorded("12-error-404-not-found")?.remove(0);
+    // No 404 was recorded for a member, so this one is made to name their scale set.
+    let set = id.split_once("/providers/").unwrap().1.rsplitn(3, '/').last().unwrap();
+    let absent = recorded("12-error-404-not-found")?[0].to_string();
+    let absent = absent.replace("Microsoft.Compute/virtualMachines/testResource", set);
+    let absent: Value = serde_json::from_str(&absent)?;
     let (scene, azure) = replaying([&list, &absent, &absent, &absent]).await?;
     let found = azure.inspect_instances(&vms).await;
     let power = vms.map(|vm| found[&vm].clone().unwrap().map(|status| status.power));
@@ -199,9 +203,10 @@ pub(crate) async fn only_a_404_about_the_resource_is_absence() -> Step {
     let (absent, malformed) =
         (recorded("12-error-404-not-found")?, recorded("14-error-400-instance-id")?);
     let (scene, azure) = replaying(absent.iter().chain(&malformed)).await?;
-    let disks: [DiskId; 1] = [scene.disk.clone()];
-    assert!(!azure.instance_exists(&scene.vm).await?);
-    assert!(azure.inspect_disks(&disks).await[&scene.disk].clone()?.is_gone());
+    let renamed = |id: &str, name| format!("{}/{name}", id.rsplit_once('/').unwrap().0);
+    let disks: [DiskId; 1] = [renamed(scene.disk.as_str(), "testResourcenotfound").into()];
+    assert!(!azure.instance_exists(&renamed(scene.vm.as_str(), "testResource").into()).await?);
+    assert!(azure.inspect_disks(&disks).await[&disks[0]].clone()?.is_gone());
     assert!(!azure.instance_exists(&scene.vm).await?, "its group is gone");
     let error = azure.instance_exists(&scene.vm).await.unwrap_err();
     assert_eq!(

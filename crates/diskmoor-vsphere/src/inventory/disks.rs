@@ -13,7 +13,7 @@ use super::{Directory, Vcenter, datastores::Datastore, directory::some_of, holde
 use crate::{
     auth::Login,
     error::{
-        FILE_LOCKED, FILE_NOT_FOUND, Fault, NOT_FOUND, invalid, is_fault, unavailable, unreadable,
+        FILE_LOCKED, Fault, NOT_FOUND, invalid, is_fault, proves_no_file, unavailable, unreadable,
     },
     id::{DiskName, DiskPath, Uuid},
     lock,
@@ -166,7 +166,7 @@ impl Directory {
         for store in stores {
             let uuid = match self.vcenters[store.0].query_disk(&store.1, &path).await {
                 Ok(text) => Uuid::parse(&text),
-                Err(error) if is_fault(&error, FILE_NOT_FOUND) => continue,
+                Err(error) if proves_no_file(&error, &path.file) => continue,
                 Err(error) if is_fault(&error, FILE_LOCKED) => None,
                 Err(error) => return Err(error),
             };
