@@ -24,6 +24,7 @@
 
 mod adapter;
 mod faults;
+pub mod fixtures;
 mod histories;
 mod recording;
 mod rig;

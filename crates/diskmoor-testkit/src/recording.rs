@@ -6,10 +6,10 @@ use async_trait::async_trait;
 use aws_credential_types::Credentials;
 use diskmoor_contract::{Step, cases, fail};
 use diskmoor_core::{Tuning, VolumeProvider};
-use diskmoor_fixtures::{AwsKeys, Fixture, Recordable, Recording, Upstream, replay};
 use diskmoor_sim::Cloud;
 use diskmoor_sim::unstable::{Auth, aws, azure};
 
+use crate::fixtures::{AwsKeys, Fixture, Recordable, Recording, Upstream, replay};
 use crate::{Adapter, Client, SimRig};
 
 /// It logs in, reads, attaches and detaches.

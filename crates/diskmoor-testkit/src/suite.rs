@@ -1,8 +1,8 @@
 //! The `main` of a provider's test binary.
 
 use diskmoor_contract::Suite;
-use diskmoor_fixtures::Recording;
 
+use crate::fixtures::Recording;
 use crate::{Adapter, SimRig, histories, recording};
 
 /// The contract suite and the reconciler's histories on the simulator. Add other kinds of

@@ -6,7 +6,7 @@ mod tally;
 use std::process::ExitCode;
 
 use diskmoor_contract::{Condition, Rig, Step};
-use diskmoor_fixtures::Recording;
+use diskmoor_testkit::fixtures::Recording;
 use diskmoor_tests::{Diskmoor, live_check, walk_through};
 
 use self::rig::{ACCESS_KEY_ID, MotoRig, REGION, SECRET, ZONE};

@@ -11,7 +11,7 @@ use aws_sdk_ec2::{
 use diskmoor_aws::{Aws, AwsBuilder, Credentials};
 use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
 use diskmoor_core::{AttachState, DiskId, InstanceId, Tuning, VolumeProvider};
-use diskmoor_fixtures::{Recordable, Upstream};
+use diskmoor_testkit::fixtures::{Recordable, Upstream};
 use diskmoor_tests::lab_variable;
 use tokio::sync::Mutex;
 

@@ -15,7 +15,7 @@ use std::{
 };
 
 use diskmoor_contract::{Step, Suite, skip};
-use diskmoor_fixtures::Recording;
+use diskmoor_testkit::fixtures::Recording;
 use diskmoor_tests::lab_variable;
 
 use crate::{cloud::Lab, rig::LabRig};

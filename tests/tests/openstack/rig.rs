@@ -8,8 +8,8 @@ use std::{
 use async_trait::async_trait;
 use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, skip};
 use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
-use diskmoor_fixtures::{Recordable, Upstream};
 use diskmoor_openstack::{Credentials, OpenStack, OpenStackBuilder};
+use diskmoor_testkit::fixtures::{Recordable, Upstream};
 use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer};
 use serde_json::json;
 use tokio_rustls::TlsAcceptor;

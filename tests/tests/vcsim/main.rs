@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, fs, process::ExitCode};
 
 use diskmoor_contract::{Condition, Rig, Step, Suite};
 use diskmoor_core::{AttachOptions, ErrorKind, PowerState, Presence, VolumeProvider};
-use diskmoor_fixtures::Recording;
+use diskmoor_testkit::fixtures::Recording;
 use diskmoor_tests::{Diskmoor, live_check, walk_through};
 use futures::future::try_join_all;
 

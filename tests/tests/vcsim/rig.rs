@@ -11,7 +11,7 @@ use std::{
 use async_trait::async_trait;
 use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, skip};
 use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
-use diskmoor_fixtures::{Recordable, Upstream};
+use diskmoor_testkit::fixtures::{Recordable, Upstream};
 use diskmoor_vsphere::{Credentials, Vsphere, VsphereBuilder};
 use serde_json::{Value, json};
 
