@@ -27,9 +27,27 @@ jobs:
         with:
           go-version: stable
           cache: false
+      # The kube lab and cargo-deny come from conda-forge.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - uses: actions/cache@v4
         with:
           path: /var/cache/diskmoor/target/debug
           key: target-${{ hashFiles('Cargo.lock') }}
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: bash .ci/run
+
+  semver:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: cargo install --locked cargo-semver-checks@0.51.0
+      - run: cargo xtask semver ${{ github.event.pull_request.base.sha }}

@@ -3,8 +3,10 @@
 pub mod bench;
 pub mod conformance;
 pub mod lab;
+pub mod packages;
 pub mod proto;
 pub mod record;
+pub mod semver;
 pub mod simulate;
 pub mod smoke;
 pub mod support;
@@ -36,6 +38,10 @@ enum Command {
     Record(record::Args),
     /// Run the reconciler through many seeds of its deterministic simulation
     Simulate(simulate::Args),
+    /// Check that the packages can be made, and that no feature compiles another's dependencies
+    Packages,
+    /// Check with cargo-semver-checks that the API of a commit still holds
+    Semver(semver::Args),
 }
 
 impl Xtask {
@@ -49,6 +55,8 @@ impl Xtask {
             Command::Bench(args) => bench::run(&args),
             Command::Record(args) => record::run(&args),
             Command::Simulate(args) => simulate::run(&args),
+            Command::Packages => packages::run(),
+            Command::Semver(args) => semver::run(&args),
         }
     }
 }

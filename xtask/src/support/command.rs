@@ -10,17 +10,23 @@ use anyhow::{Context, Result, ensure};
 
 use super::{target_dir, workspace_root};
 
-/// `cargo SUBCOMMAND -p PACKAGE...` at the workspace root. `DISKMOOR_CARGO` replaces the program.
+/// [`bare_cargo`] with `-p PACKAGE...`.
 ///
 /// It also selects `diskmoor-features`, so that dependencies have the features of a workspace
 /// build and are not compiled again.
 pub fn cargo(subcommand: &str, packages: &[&str]) -> Command {
-    let program = ["DISKMOOR_CARGO", "CARGO"].into_iter().find_map(env::var_os);
-    let mut command = Command::new(program.unwrap_or_else(|| "cargo".into()));
-    command.current_dir(workspace_root()).arg(subcommand);
+    let mut command = bare_cargo(subcommand);
     for package in packages.iter().chain(&["diskmoor-features"]) {
         command.args(["-p", package]);
     }
+    command
+}
+
+/// `cargo SUBCOMMAND` at the workspace root. `DISKMOOR_CARGO` replaces the program.
+pub fn bare_cargo(subcommand: &str) -> Command {
+    let program = ["DISKMOOR_CARGO", "CARGO"].into_iter().find_map(env::var_os);
+    let mut command = Command::new(program.unwrap_or_else(|| "cargo".into()));
+    command.current_dir(workspace_root()).arg(subcommand);
     if env::var_os("CARGO_TARGET_DIR").is_some() {
         command.env("CARGO_TARGET_DIR", target_dir());
     }

@@ -1,11 +1,13 @@
 //! What the commands share.
 
 mod command;
+mod packages;
 mod paths;
 mod python;
 mod server;
 
-pub use command::{cargo, confirm, has_program, output, run};
+pub use command::{bare_cargo, cargo, confirm, has_program, output, run};
+pub use packages::{Package, published_packages};
 pub use paths::{target_dir, workspace_root};
 pub use python::Venv;
 pub use server::{Server, free_port};
