@@ -38,6 +38,12 @@ pub(crate) struct Job {
 struct State {
     waiters: BTreeMap<u64, oneshot::Sender<Outcome>>,
     waiters_so_far: u64,
+    /// The callers up to this number had asked before the latest read or send began.
+    early_waiters: u64,
+    /// It succeeded once, and goes on only for the callers that had joined too late for that.
+    repeating: bool,
+    /// That success came of a write of its own.
+    made: bool,
     /// A write may have reached the cloud, and its outcome is not known.
     in_doubt: bool,
     /// The cloud last showed this change as under way, whoever sent it.
@@ -84,7 +90,7 @@ impl Job {
     /// Adds a caller, unless the job has ended.
     pub(crate) fn join(self: &Arc<Self>) -> Option<Waiter> {
         let mut state = lock(&self.state);
-        if state.ended || state.closed {
+        if state.ended || state.closed || state.repeating {
             return None;
         }
         // A job is joined only when no opposite call is left behind it.
@@ -99,11 +105,34 @@ impl Job {
         Waiter { job: Arc::clone(self), number: state.waiters_so_far, receiver }
     }
 
+    /// A fresh read begins, so its result will do for everyone who has asked so far.
+    pub(crate) fn note_read(&self) {
+        let mut state = lock(&self.state);
+        state.early_waiters = state.waiters_so_far;
+    }
+
+    /// Gives a success to the callers that it is fresh enough for. Another client may have undone
+    /// it before the rest asked, so if there are any the job opens again, and this says so.
+    pub(crate) fn answer_early_callers(&self, success: &Outcome) -> bool {
+        let mut state = lock(&self.state);
+        let first_late = state.early_waiters + 1;
+        let late = state.waiters.split_off(&first_late);
+        if late.is_empty() {
+            return false;
+        }
+        answer(std::mem::replace(&mut state.waiters, late), success);
+        state.made = std::mem::take(&mut state.in_doubt);
+        (state.repeating, state.closed) = (true, false);
+        true
+    }
+
     /// Takes the right to send. After this the job cannot be cancelled.
     pub(crate) fn commit(&self, even_if_unwanted: bool) -> bool {
         let mut state = lock(&self.state);
-        let open = !state.ended && !state.closed && (even_if_unwanted || state.is_wanted());
+        let has_reason = state.is_wanted() || (even_if_unwanted && state.in_doubt);
+        let open = !state.ended && !state.closed && has_reason;
         state.in_doubt |= open;
+        state.early_waiters = state.waiters_so_far;
         open
     }
 
@@ -127,7 +156,7 @@ impl Job {
     pub(crate) fn oppose(&self, reason: Error) {
         let mut state = lock(&self.state);
         state.opposed = true;
-        if !state.in_doubt {
+        if !state.in_doubt && !state.made {
             self.end_locked(&mut state, &Outcome::Ended(Err(reason)));
         }
     }
@@ -143,7 +172,7 @@ impl Job {
 
     pub(crate) fn may_happen(&self) -> bool {
         let state = lock(&self.state);
-        state.in_doubt || state.shown
+        state.in_doubt || state.made || state.shown
     }
 
     pub(crate) fn note_obstacle(&self, obstacle: Option<Error>) {
@@ -156,10 +185,7 @@ impl Job {
 
     fn end_locked(&self, state: &mut State, outcome: &Outcome) {
         state.ended = true;
-        for waiter in std::mem::take(&mut state.waiters).into_values() {
-            // A waiter that is being dropped needs no answer.
-            let _ = waiter.send(outcome.clone());
-        }
+        answer(std::mem::take(&mut state.waiters), outcome);
         self.ended.cancel();
     }
 
@@ -233,8 +259,15 @@ impl Drop for Waiter {
     }
 }
 
+fn answer(waiters: BTreeMap<u64, oneshot::Sender<Outcome>>, outcome: &Outcome) {
+    for waiter in waiters.into_values() {
+        // A waiter that is being dropped needs no answer.
+        let _ = waiter.send(outcome.clone());
+    }
+}
+
 fn timeout_error(state: &State, waited: Duration) -> Error {
-    let may_happen = state.in_doubt || state.shown || !state.waiters.is_empty();
+    let may_happen = state.in_doubt || state.made || state.shown || !state.waiters.is_empty();
     let text = format!("not done after {waited:?}");
     let error = match &state.obstacle {
         // What stood in the way says more than "timeout" does.

@@ -14,7 +14,8 @@
 //! - A **job** is one wanted change. Callers only wait on it, so dropping a caller stops nothing
 //!   that was sent. Until its first send it can be cancelled; from then on it is *in doubt*, and
 //!   runs until the outcome is known or the follow limit passes.
-//! - A **lane** runs one disk's jobs in order, joins repeats and cancels opposites.
+//! - A **lane** runs one disk's jobs in order, joins repeats and cancels opposites. A caller that
+//!   joins after the job's last read or send began gets its success only from a further round.
 //! - A **gate** limits the writes under way on one instance, and groups what queues behind them.
 //! - A **round** takes a group through one write. Every round starts from a fresh read, so a retry
 //!   is never a blind resend.

@@ -26,20 +26,24 @@ impl<D: Driver> Shared<D> {
     pub(crate) async fn run_lane(self: Arc<Self>, first: Arc<Job>) {
         let mut next = Some(first);
         while let Some(job) = next {
-            self.run_job(&job).instrument(job.span.clone()).await;
+            while self.run_job(&job).instrument(job.span.clone()).await.is_continue() {}
             next = lock(&self.lanes).advance(&job.disk);
         }
     }
 
-    async fn run_job(self: &Arc<Self>, job: &Arc<Job>) {
+    /// Continues, once at most, if the job must run again for callers that joined it late.
+    async fn run_job(self: &Arc<Self>, job: &Arc<Job>) -> ControlFlow<()> {
         let limit = self.calls().tuning().follow_limit.max(job.timeout);
         let outcome = tokio::select! {
             biased;
-            () = job.ended() => return,
+            () = job.ended() => return ControlFlow::Break(()),
             outcome = Pursuit::new(self, job).run() => outcome,
             () = sleep(limit) => Outcome::Ended(Err(job.timed_out(limit))),
         };
-        let Outcome::Ended(result) = outcome else { return job.end(&outcome) };
+        let Outcome::Ended(result) = outcome else {
+            job.end(&outcome);
+            return ControlFlow::Break(());
+        };
 
         // First the ledger, so that whoever hears of the end finds it there.
         let in_doubt = job.close();
@@ -60,10 +64,14 @@ impl<D: Driver> Shared<D> {
             }
             Err(error) => tracing::debug!(%error, "failed"),
         }
+        if result.is_ok() && job.answer_early_callers(&Outcome::Ended(result.clone())) {
+            return ControlFlow::Continue(());
+        }
         let operation = if job.goal.is_attach() { "attach" } else { "detach" };
         let took = job.created.elapsed();
         telemetry::operation(self.calls().provider(), operation, took, result.as_ref().err());
         job.end(&Outcome::Ended(result));
+        ControlFlow::Break(())
     }
 }
 

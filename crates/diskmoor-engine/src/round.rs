@@ -72,7 +72,10 @@ impl<'a, D: Driver> Round<'a, D> {
 
     /// Reads the instance and the disks that matter, and plans.
     async fn look(&self, mut members: Vec<Member<D>>) -> Option<Look<D>> {
-        members.iter_mut().for_each(|member| member.disk = None);
+        for member in &mut members {
+            member.disk = None;
+            member.ticket.job.note_read();
+        }
         let Look { instance, mut members } = self.look_at_instance(members).await?;
         let mut unread: Vec<_> =
             members.iter_mut().filter(|member| matches!(member.step, Step::ReadDisk)).collect();

@@ -4,6 +4,7 @@
 
 mod cloud;
 mod grouping;
+mod joining;
 mod pacing;
 mod reads;
 mod telemetry;
