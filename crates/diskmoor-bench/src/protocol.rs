@@ -9,13 +9,6 @@ use crate::soak::call::Call;
 /// An instance and a disk.
 pub(crate) type Pair = (String, String);
 
-/// In place of the provider's defaults.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Deadlines {
-    pub(crate) call: Duration,
-    pub(crate) request: Duration,
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
     /// Builds the provider, from the environment and these.
@@ -24,7 +17,7 @@ pub(crate) enum Order {
         endpoint: String,
         token_file: Option<String>,
         pacing: bool,
-        deadlines: Option<Deadlines>,
+        request_timeout: Option<Duration>,
     },
     /// Logs in and looks each instance up.
     Meet(Vec<String>),

@@ -15,7 +15,7 @@ use tokio::{
     process::{Child, ChildStdin, ChildStdout, Command},
 };
 
-use crate::protocol::{Deadlines, Done, Order, Pair};
+use crate::protocol::{Done, Order, Pair};
 
 pub(crate) struct Worker {
     input: ChildStdin,
@@ -43,7 +43,7 @@ impl Worker {
     pub(crate) async fn connect(
         sim: &Simulator,
         quotas: Quotas,
-        deadlines: Option<Deadlines>,
+        request_timeout: Option<Duration>,
     ) -> Result<Self> {
         let files = tempfile::tempdir()?;
         let environment = sim.environment(files.path())?;
@@ -53,7 +53,7 @@ impl Worker {
             endpoint: sim.endpoint().to_owned(),
             token_file: token_file.map(|(_, path)| path.clone()),
             pacing: quotas == Quotas::On,
-            deadlines,
+            request_timeout,
         };
         let mut worker = Self { _files: Some(files), ..Self::start(&environment)? };
         worker.order(connect).await?;

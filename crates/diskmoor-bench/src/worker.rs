@@ -54,13 +54,11 @@ async fn obey(
 ) -> Result<Option<Duration>> {
     let connected = slot.clone().context("not connected");
     match order {
-        Order::Connect { cloud, endpoint, token_file, pacing, deadlines } => {
+        Order::Connect { cloud, endpoint, token_file, pacing, request_timeout } => {
             let builder = ProviderBuilder::from_env().cloud(cloud.parse()?).endpoint(endpoint);
             let builder = token_file.into_iter().fold(builder, ProviderBuilder::token_file);
             let mut tuning = Tuning::default().pacing(pacing);
-            if let Some(deadlines) = deadlines {
-                tuning = tuning.timeout(deadlines.call).request_timeout(deadlines.request);
-            }
+            tuning.request_timeout = request_timeout.unwrap_or(tuning.request_timeout);
             *slot = Some(builder.tuning(tuning).build().await?);
         }
         Order::Meet(instances) => {

@@ -49,6 +49,9 @@ pub(super) fn rows(run: &Run) -> Vec<Row> {
     let power_changes =
         history.events.iter().filter(|(_, event)| matches!(event, Event::Power(..)));
     let faulty = 100.0 * run.faulty_requests as f64 / run.requests as f64;
+    let mut times: Vec<_> = calls.iter().map(|call| call.ended - call.began).collect();
+    times.sort();
+    let percentile = |rank: usize| times[times.len() * rank / 100].as_secs_f64();
     let load = Rows::new("Load", history.cloud)
         .add("calls", calls.len() as f64, None)
         .add("abandoned", abandoned.count() as f64, None)
@@ -56,7 +59,9 @@ pub(super) fn rows(run: &Run) -> Vec<Row> {
         .add("power changes", power_changes.count() as f64, None)
         .add("requests", run.requests as f64, None)
         .add("% that met a fault", faulty, None)
-        .add("seconds", run.took.as_secs_f64().round(), None);
+        .add("seconds a call, median", percentile(50), None)
+        .add("seconds a call, 99th percentile", percentile(99), None)
+        .add("seconds in all", run.took.as_secs_f64().round(), None);
 
     let changes: Vec<_> =
         possible.iter().copied().filter(|call| call.call.operation.pair().is_some()).collect();

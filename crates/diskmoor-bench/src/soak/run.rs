@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use diskmoor::Tuning;
 use diskmoor_sim::{Simulator, unstable::Timing};
 use fastrand::Rng;
 use tokio::time::{Instant, timeout};
@@ -16,12 +17,12 @@ use super::{
     script::Script,
 };
 use crate::{
-    protocol::{Deadlines, Order},
+    protocol::Order,
     rig::{Quotas, Worker},
 };
 
-const DEADLINES: Deadlines =
-    Deadlines { call: Duration::from_secs(60), request: Duration::from_secs(3) };
+/// Short, since each stalled request costs this much.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
 pub(super) struct Size {
@@ -47,7 +48,7 @@ pub(super) async fn run(cloud: diskmoor::Cloud, size: Size, seed: u64) -> Result
     });
     let mut rng = Rng::with_seed(seed);
     let fleet = Fleet::create(&sim, size.instances, &mut rng);
-    let connect = || Worker::connect(&sim, Quotas::Off, Some(DEADLINES));
+    let connect = || Worker::connect(&sim, Quotas::Off, Some(REQUEST_TIMEOUT));
     let mut clients = [connect().await?, connect().await?];
 
     let began = Instant::now();
@@ -66,7 +67,7 @@ pub(super) async fn run(cloud: diskmoor::Cloud, size: Size, seed: u64) -> Result
     // What abandoned calls still do belongs in the record too.
     sim.clear_faults();
     for client in &mut clients {
-        client.order(Order::ShutDown(DEADLINES.call)).await?;
+        client.order(Order::ShutDown(Tuning::default().timeout)).await?;
     }
     sim.until(|stage| stage.world.unfinished().next().is_none()).await;
     let (instant, time) = same_moment();
@@ -107,7 +108,7 @@ async fn play(
                 ended = second.hear() => ended,
             }
         };
-        let next = timeout(2 * DEADLINES.call, next).await;
+        let next = timeout(2 * Tuning::default().timeout, next).await;
         calls.push(next.context("a call outlived its deadline")??);
     }
     Ok(calls)
