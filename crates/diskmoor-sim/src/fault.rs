@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::front::Class;
 use crate::host::fault::{Effect, Rule};
 use crate::model::{Failure, Fate, Staleness};
-use crate::scenario::value::{Probability, Time};
+use crate::scenario::value::{Probability, Scalar, Time};
 use crate::stage::Stage;
 
 const USUAL_LAG: Duration = Duration::from_secs(1);
@@ -126,7 +126,7 @@ pub(crate) struct WrittenFault(pub(crate) Fault);
 struct Keys {
     kind: FaultKind,
     on: Option<Vec<Class>>,
-    times: Option<u64>,
+    times: Option<Scalar<u64>>,
     probability: Option<Probability>,
     retry_after: Option<Time>,
     lag: Option<Time>,
@@ -158,7 +158,7 @@ impl TryFrom<Keys> for WrittenFault {
         Ok(Self(Fault {
             kind,
             on: on.unwrap_or_default(),
-            times: times.unwrap_or(usual.times),
+            times: times.map_or(usual.times, |times| times.0),
             probability: probability.map_or(usual.probability, |chance| chance.0),
             retry_after: retry_after.map(|time| time.0),
             lag: lag.map_or(usual.lag, |time| time.0),

@@ -19,7 +19,11 @@ impl ConfigFile {
         options.with_snippet = false;
         serde_saphyr::from_str_with_options(&self.without_json_comments(), options).map_err(
             |error| {
-                let cause = cause(error.original_error());
+                let mut cause = cause(error.original_error());
+                // Text copied from a web page has these, and nobody can see them.
+                if let Some(index) = self.text().lines().position(|line| line.contains('\u{a0}')) {
+                    cause = format!("{cause}; line {} has a no-break space", index + 1);
+                }
                 match error.location() {
                     Some(at) => {
                         self.error_at(format!("{}, column {}", at.line(), at.column()), cause)
@@ -51,7 +55,7 @@ fn cause(error: &Yaml) -> String {
         Yaml::Message { msg, .. } => without_value(msg),
         Yaml::ExternalMessage { msg, .. } => {
             let words = msg.split(['`', '"']).next().unwrap_or_default();
-            format!("not valid YAML: {}", excerpt(words))
+            format!("not valid YAML: {}", excerpt(words).trim_end_matches(':'))
         }
         Yaml::Eof { .. } => "the file is empty or ends too early".to_owned(),
         Yaml::MultipleDocuments { .. } => "there is more than one YAML document".to_owned(),

@@ -166,3 +166,9 @@ fn a_password_that_a_comment_mark_would_cut_is_refused() {
     }
     assert_eq!(read("# from the Secret").unwrap(), None);
 }
+
+#[test]
+fn a_no_break_space_is_pointed_out() {
+    let error = file("# ours\npassword:\u{a0}a").yaml::<Login>().unwrap_err();
+    assert!(error.message().ends_with("; line 2 has a no-break space"), "{error}");
+}

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_saphyr::{Location, Options, Spanned};
 
 use self::tolerant::Tolerant;
-use self::value::{Times, Within};
+use self::value::{Scalar, Times, Within};
 use crate::fault::WrittenFault;
 use crate::front::{DiskSpec, InstanceSpec};
 use crate::stage::Stage;
@@ -51,19 +51,19 @@ pub struct Scenario(Content);
 /// Read before the rest, so that a newer file is not blamed for its new keys.
 #[derive(Deserialize)]
 struct Head {
-    version: Spanned<u64>,
+    version: Spanned<Scalar<u64>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Content {
     #[serde(rename = "version")]
-    _version: u64,
-    seed: u64,
+    _version: Scalar<u64>,
+    seed: Scalar<u64>,
     instances: Vec<Spanned<Tolerant<Instances>>>,
     disks: Vec<Spanned<Tolerant<Disks>>>,
     operations: Tolerant<Operations>,
-    quotas: bool,
+    quotas: Scalar<bool>,
     page_size: Option<Within<1, 10_000>>,
     faults: Vec<Tolerant<WrittenFault>>,
 }
@@ -83,7 +83,7 @@ struct Instances {
 #[serde(default, deny_unknown_fields)]
 struct Disks {
     count: Option<Within<0, MAX_DISKS>>,
-    shared: bool,
+    shared: Scalar<bool>,
     zone: Option<Within<0, 1>>,
     attributes: BTreeMap<String, String>,
 }
@@ -111,14 +111,14 @@ impl Scenario {
     pub fn parse(name: &str, text: &str) -> Result<Self, Error> {
         check_size(name, text.len())?;
         let text = text.trim_start_matches('\u{feff}');
-        let Head { version } = decode(name, text)?;
-        if version.value != VERSION {
-            let newer = if version.value > VERSION { "is newer than" } else { "is unknown to" };
+        let Head { version: Spanned { value: Scalar(version), referenced: place, .. } } =
+            decode(name, text)?;
+        if version != VERSION {
+            let newer = if version > VERSION { "is newer than" } else { "is unknown to" };
             let cause = format_args!(
-                "version {} {newer} this simulator, which reads version {VERSION}",
-                version.value
+                "version {version} {newer} this simulator, which reads version {VERSION}"
             );
-            return Err(error(name, Some(version.referenced), cause));
+            return Err(error(name, Some(place), cause));
         }
         let Tolerant::<Content>(content) = decode(name, text)?;
         content.check().map_err(|(place, cause)| error(name, Some(place), cause))?;
@@ -126,15 +126,15 @@ impl Scenario {
     }
 
     pub(crate) fn set_seed(&mut self, seed: u64) {
-        self.0.seed = seed;
+        self.0.seed = Scalar(seed);
     }
 
     pub(crate) fn apply(&self, stage: &mut Stage) {
         let Content { seed, instances, disks, operations, quotas, page_size, faults, .. } = &self.0;
-        stage.faults.rng.seed(!seed);
+        stage.faults.rng.seed(!seed.0);
         let world = &mut stage.world;
-        world.schedule.rng.seed(*seed);
-        world.quotas.enabled = *quotas;
+        world.schedule.rng.seed(seed.0);
+        world.quotas.enabled = quotas.0;
         world.page_limit = page_size.map(|size| size.0);
         if let Some(times) = &operations.0.attach {
             world.timing.attach = times.0.clone();
@@ -197,7 +197,7 @@ impl Instances {
 impl Disks {
     fn create(&self, stage: &mut Stage) {
         let attrs = (&self.attributes).into();
-        let spec = DiskSpec { zone: or(self.zone, 0), shareable: self.shared, attrs };
+        let spec = DiskSpec { zone: or(self.zone, 0), shareable: self.shared.0, attrs };
         for _ in 0..or(self.count, 1) {
             stage.add_disk(&spec);
         }

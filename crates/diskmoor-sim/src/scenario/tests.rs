@@ -105,3 +105,16 @@ fn unknown_keys_and_utf_16_change_nothing() {
         assert_eq!(scenario.0.faults.len(), 1);
     }
 }
+
+#[test]
+fn quotes_change_nothing() {
+    let text = "version: '1'\nseed: '7'\nquotas: 'true'\ninstances: [{ count: '2' }]\n\
+        faults: [{ kind: 'deny', times: '3', probability: '0.5' }]";
+    let [quoted, bare] =
+        [text, &text.replace('\'', "")].map(|it| Scenario::parse("s", it).unwrap().0);
+    assert_eq!(
+        (quoted.seed.0, quoted.quotas.0, or(quoted.instances[0].value.0.count, 0)),
+        (7, true, 2)
+    );
+    assert_eq!(quoted.faults[0].0.0, bare.faults[0].0.0);
+}

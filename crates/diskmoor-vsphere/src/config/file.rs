@@ -8,11 +8,11 @@ use std::{
 
 use diskmoor_core::Result;
 use diskmoor_io::{
-    config::{ConfigFile, Env, Section, read_ca_file},
+    config::{ConfigFile, Env, Section, parse_bool, read_ca_file},
     http::Origin,
 };
 use secrecy::ExposeSecret;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::Error as _};
 
 use super::{Server, read_secret, rereading, split_list};
 use crate::Credentials;
@@ -25,6 +25,7 @@ struct Entry {
     port: Option<String>,
     user: Option<String>,
     password: Option<String>,
+    #[serde(deserialize_with = "flag")]
     insecure_flag: Option<bool>,
     datacenters: Option<Vec<String>>,
     ca_file: Option<String>,
@@ -36,6 +37,13 @@ struct Entry {
 struct Yaml {
     global: Option<Entry>,
     vcenter: Option<BTreeMap<String, Option<Entry>>>,
+}
+
+/// Templates often put a flag in quotes.
+fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
+    let refusal = || D::Error::custom("insecureFlag must be true or false");
+    let text = Option::<String>::deserialize(from)?;
+    text.map(|text| parse_bool(&text).ok_or_else(refusal)).transpose()
 }
 
 pub(crate) fn from_file(path: &Path, env: &Env) -> Result<Vec<Server>> {
