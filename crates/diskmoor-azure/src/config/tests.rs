@@ -128,3 +128,19 @@ fn a_named_file_must_exist_and_the_usual_one_need_not() {
     let env = [("AZURE_CREDENTIAL_FILE", absent.to_str().unwrap())].into_iter().collect();
     assert!(Config::load(None, &env, &usual).unwrap_err().to_string().contains("absent"));
 }
+
+#[test]
+fn a_damaged_file_is_read_or_refused_by_name() {
+    let json = "{\n  // ours\n  \"cloud\": \"AzureChinaCloud\",\n  \"tenantId\": \"t\",\n  \
+        \"aadClientId\": \"c\",\n  \"aadClientSecret\": \"p#\\u00e9\",\n  \"rateLimit\": {\"qps\": [1]},\n  \
+        \"useManagedIdentityExtension\": false\n}\n";
+    let yaml = "tenantId: t\naadClientId: 007\naadClientSecret: 'p#é'\n\
+        resourceManagerEndpoint: https://arm.test/\nuseManagedIdentityExtension: \"no\"\n";
+    let load = |path: &Path| {
+        let config = Config::load(Some(path), &Env::empty(), path)?;
+        config.endpoints().and(config.identity())
+    };
+    for sample in [json, yaml] {
+        diskmoor_testkit::check_damaged_files(sample, load).unwrap();
+    }
+}

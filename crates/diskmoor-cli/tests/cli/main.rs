@@ -7,6 +7,7 @@
 mod check;
 mod demo;
 mod every_cloud;
+mod input;
 mod sim;
 mod simulated;
 mod usage;

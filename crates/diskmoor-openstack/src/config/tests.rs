@@ -172,6 +172,7 @@ fn a_bad_file_is_refused_by_place_and_without_its_secrets() {
         ("clouds:\n  a:\n    auth:\n      password: [hunter2]\n", "line 4"),
         ("clouds:\n  a:\n    auth: hunter2\n", "line 3"),
         ("[Global]\npassword = \"hunter2\n", "line 2: a quote is not closed"),
+        ("[Global]\npassword = hunter2#1\n", "line 2: password has a # or ;"),
         ("[Global]\ntls-insecure = hunter2\n", "line 2: tls-insecure must be true or false"),
         ("[VirtualCenter]\npassword = hunter2\n", "there is no [Global] section"),
         ("password: hunter2\n", "expected a `clouds:` key"),
@@ -208,4 +209,12 @@ fn each_kind_of_credential_makes_its_own_login() {
 
     let token = auth("token=t\ntenant-id=p");
     assert_eq!(token["identity"], json!({"methods": ["token"], "token": {"id": "t"}}));
+}
+
+#[test]
+fn a_damaged_file_is_read_or_refused_by_name() {
+    let load = |path: &Path| Config::from_file(path, Env::empty())?.load();
+    for sample in [CLOUDS_YAML, CLOUD_CONF] {
+        diskmoor_testkit::check_damaged_files(sample, load).unwrap();
+    }
 }

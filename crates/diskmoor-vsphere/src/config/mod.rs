@@ -2,6 +2,8 @@
 
 mod env;
 mod file;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 
