@@ -1,0 +1,1 @@
+<Fault xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"><faultstring>a &amp; b</faultstring><detail><F xsi:type="NoPermission"><privilegeId><![CDATA[p]]></privilegeId><faultMessage><message>m</message></faultMessage><file>f</file></F></detail></Fault>

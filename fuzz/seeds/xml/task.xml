@@ -1,0 +1,1 @@
+<objects xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"><obj type="Task">task-1</obj><propSet><name>info</name><val><descriptionId>VirtualMachine.reconfigure</descriptionId><state>error</state><error><fault xsi:type="FileLocked"/><localizedMessage>m</localizedMessage></error></val></propSet></objects>
