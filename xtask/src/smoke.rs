@@ -9,7 +9,7 @@ use crate::support::{self, cargo, target_dir};
 /// The arguments of `smoke`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The cloud. DISKMOOR_SMOKE_<CLOUD>_INSTANCE, _OTHER_INSTANCE and _DISK say what to check on,
+    /// The cloud. `DISKMOOR_SMOKE_<CLOUD>_INSTANCE`, `_OTHER_INSTANCE` and `_DISK` say what to use,
     /// and _WRITE=1 allows attaching and detaching
     #[arg(value_parser = ["aws", "gce", "azure", "openstack", "vsphere"])]
     cloud: String,
