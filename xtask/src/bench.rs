@@ -22,6 +22,8 @@ pub fn run(args: &Args) -> Result<()> {
 pub(crate) fn launch(first_words: &[&str], args: &Args) -> Result<()> {
     let is_quick = args.arguments.iter().any(|word| matches!(&**word, "--quick" | "--help" | "-h"));
     let mut build = support::cargo("build", &["diskmoor-bench"]);
+    // Naming the program leaves out the dependencies that only other packages have.
+    build.args(["--bin", "diskmoor-bench"]);
     support::run(if is_quick { &mut build } else { build.arg("--release") })?;
     let folder = support::target_dir().join(if is_quick { "debug" } else { "release" });
     let mut program = std::process::Command::new(folder.join("diskmoor-bench"));

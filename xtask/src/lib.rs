@@ -4,11 +4,13 @@ pub mod bench;
 pub mod conformance;
 pub mod lab;
 pub mod packages;
+pub mod picture;
 pub mod proto;
 pub mod record;
 pub mod semver;
 pub mod simulate;
 pub mod smoke;
+pub mod soak;
 pub mod support;
 
 use anyhow::Result;
@@ -34,12 +36,16 @@ enum Command {
     Smoke(smoke::Args),
     /// Measure the providers against the simulator
     Bench(bench::Args),
+    /// Run mixed calls from two clients through failing requests, and check every answer
+    Soak(bench::Args),
     /// Record the fixtures that the tests replay
     Record(record::Args),
     /// Run the reconciler through many seeds of its deterministic simulation
     Simulate(simulate::Args),
     /// Check that the packages can be made, and that no feature compiles another's dependencies
     Packages,
+    /// Draw the README's picture from a run of the demo
+    Picture,
     /// Check with cargo-semver-checks that the API of a commit still holds
     Semver(semver::Args),
 }
@@ -53,9 +59,11 @@ impl Xtask {
             Command::Proto(args) => proto::run(&args),
             Command::Smoke(args) => smoke::run(&args),
             Command::Bench(args) => bench::run(&args),
+            Command::Soak(args) => soak::run(&args),
             Command::Record(args) => record::run(&args),
             Command::Simulate(args) => simulate::run(&args),
             Command::Packages => packages::run(),
+            Command::Picture => picture::run(),
             Command::Semver(args) => semver::run(&args),
         }
     }

@@ -21,8 +21,9 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let end = args.from.checked_add(args.seeds).context("--from plus --seeds is too large")?;
     let began = Instant::now();
-    let mut test = support::cargo("test", &["diskmoor-reconciler"]);
-    test.args(["--release", "--lib", "--", "simulation::every_seed"]);
+    // On its own it needs no cloud's SDK, which would take many minutes to optimise.
+    let mut test = support::bare_cargo("test");
+    test.args(["-p", "diskmoor-reconciler", "--release", "--lib", "--", "simulation::every_seed"]);
     support::run(test.env("DISKMOOR_SEEDS", format!("{}..{end}", args.from)))?;
     println!("{} seeds kept every invariant and converged ({:.0?})", args.seeds, began.elapsed());
     Ok(())
