@@ -15,6 +15,9 @@ use crate::{
 /// A real kubelet's pace.
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 const FAILOVERS: u32 = 20;
+/// So that one failover is not timed against the work of the others, and all end before stock
+/// Kubernetes' six minutes do.
+const STAGGER: Duration = Duration::from_secs(12);
 const NODES: u32 = 5000;
 const STOCK_LIMIT: Duration = Duration::from_secs(420);
 const TARGET_SECONDS: f64 = 15.0;
@@ -66,8 +69,7 @@ async fn scene(name: String, cloud: Cloud) -> Scene {
 
 /// How long it took, and whether the replacement pod survived.
 async fn failover(run: u32) -> (Duration, bool) {
-    // One failover should not be timed against the set-up of all the others.
-    sleep(Duration::from_secs(3) * run).await;
+    sleep(STAGGER * run).await;
     let scene = scene(format!("bench-{run}"), Cloud::ALL[run as usize % Cloud::ALL.len()]).await;
     let controller = scene.controller(&["--enforce"]).await;
     controller.until_leading().await;
