@@ -23,8 +23,10 @@
 //! ```
 
 mod adapter;
+mod damage;
 mod faults;
 pub mod fixtures;
+mod garbled;
 mod histories;
 mod recording;
 mod rig;
@@ -32,6 +34,8 @@ mod samples;
 mod suite;
 
 pub use adapter::{Adapter, Client, Feature, power_of};
+pub use damage::damaged;
+pub use garbled::check_damaged_files;
 pub use rig::SimRig;
 pub use samples::Samples;
 pub use suite::suite;
