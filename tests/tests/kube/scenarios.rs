@@ -16,6 +16,7 @@ use crate::{
 };
 
 const ENFORCE: &[&str] = &["--enforce"];
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 
 pub(crate) async fn stopped(name: String, cloud: Cloud) {
@@ -26,7 +27,10 @@ pub(crate) async fn stopped(name: String, cloud: Cloud) {
     scene.expect_moved().await;
     assert!(scene.event(A, "TakenOutOfService").await.ends_with("is stopped."));
     assert!(scene.has_taint(A, TAINT).await && !scene.has_taint(B, TAINT).await);
-    scene.event(A, "MarkedNotReady").await;
+    until("the Node is not Ready, by our word or by Kubernetes' own", async || {
+        !scene.events(A, "MarkedNotReady").await.is_empty() || scene.has_taint(A, UNREACHABLE).await
+    })
+    .await;
     assert!(!controller.log().contains("forbidden"), "the manifests grant too little");
 }
 
@@ -285,9 +289,8 @@ pub(crate) async fn no_delete_pods(name: String) {
     let controller = scene.controller(&["--enforce", "--no-delete-pods"]).await;
     scene.power_off(A);
     scene.until_moved().await;
-    assert!(
-        controller.log().contains("MarkedNotReady") && !controller.log().contains("PodDeleted")
-    );
+    assert!(controller.log().contains("MarkedNotReady") || scene.has_taint(A, UNREACHABLE).await);
+    assert!(!controller.log().contains("PodDeleted"));
 }
 
 /// The machine goes off while the controller cannot see the cluster. That time must not count.
@@ -329,10 +332,7 @@ pub(crate) async fn stranger_holds_the_disk(name: String) {
 }
 
 async fn until_kubernetes_notices(scene: &Scene) {
-    until("the Node is unreachable", async || {
-        scene.has_taint(A, "node.kubernetes.io/unreachable").await
-    })
-    .await;
+    until("the Node is unreachable", async || scene.has_taint(A, UNREACHABLE).await).await;
 }
 
 pub(crate) async fn report_only(name: String) {
@@ -342,7 +342,9 @@ pub(crate) async fn report_only(name: String) {
     assert!(scene.event(A, "WouldFailOver").await.ends_with("is stopped."));
     until_kubernetes_notices(&scene).await;
     scene.expect_untouched().await;
-    assert_eq!(scene.events(A, "WouldFailOver").await.len(), 1);
+    // A failed request starts the count of silence again, and with it the Event.
+    let told = scene.events(A, "WouldFailOver").await.len();
+    assert!(told as f64 <= 1.0 + controller.metric("errors_total").await, "{told} Events");
 
     let why = scene.why();
     let taint =

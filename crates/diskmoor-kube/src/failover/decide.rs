@@ -170,6 +170,17 @@ pub(super) fn decide(facts: Facts<'_>, options: &FailoverOptions) -> Step {
                 _ => Step::Wait,
             }
         }
+        // The record is all that knows its providerID, so it goes only with a verdict on that.
+        (Mark::Leftover(_), None) if node.stand_in && node.selected && !node.out => {
+            match facts.pulse {
+                Pulse::Beating => once_back(facts),
+                Pulse::Stalled if node.ready => {
+                    if_off(facts.power, Step::Act(Action::MarkNotReady))
+                }
+                Pulse::Stalled => take_out(facts, Action::Taint),
+                Pulse::Unsure => Step::Wait,
+            }
+        }
         // Azure's cloud controller strips the taint from a Ready Node, and would do so again.
         (Mark::Leftover(_), None)
             if node.ready && node.selected && !node.out && facts.pulse == Pulse::Stalled =>
@@ -213,15 +224,20 @@ fn while_out(facts: Facts<'_>, options: &FailoverOptions) -> Step {
         }
         Pulse::Stalled | Pulse::Unsure => Step::Wait,
         Pulse::Beating if !clean => Step::Hold(Hold::NotClean),
-        Pulse::Beating => match power {
-            Power::NotAsked => Step::AskCloud,
-            Power::Failed => Step::Hold(Hold::CloudFailed),
-            Power::Is(Presence::Present(PowerState::Running)) => Step::Act(Action::Restore),
-            Power::Is(power) if power.is_stopped_or_gone() && node.stand_in && node.has_kubelet => {
-                Step::Act(Action::HandOver)
-            }
-            Power::Is(_) => Step::Hold(Hold::NotRunning),
-        },
+        Pulse::Beating => once_back(facts),
+    }
+}
+
+/// The Lease moves again. The cloud says whether that is the machine that was taken out.
+fn once_back(Facts { node, power, .. }: Facts<'_>) -> Step {
+    match power {
+        Power::NotAsked => Step::AskCloud,
+        Power::Failed => Step::Hold(Hold::CloudFailed),
+        Power::Is(Presence::Present(PowerState::Running)) => Step::Act(Action::Restore),
+        Power::Is(power) if power.is_stopped_or_gone() && node.stand_in && node.has_kubelet => {
+            Step::Act(Action::HandOver)
+        }
+        Power::Is(_) => Step::Hold(Hold::NotRunning),
     }
 }
 
@@ -342,6 +358,9 @@ mod tests {
     #[test]
     fn the_taint_goes_exactly_when_the_node_is_back_and_clean() {
         every_case(|facts, step| {
+            if matches!(facts.node.mark, Mark::Leftover(_)) {
+                return;
+            }
             let ours = matches!(facts.node.mark, Mark::Ours(_)) && !facts.deleted;
             let back = facts.pulse == Pulse::Beating && facts.power == ON;
             assert_eq!(
@@ -359,6 +378,18 @@ mod tests {
                 "{facts:?}"
             );
         });
+    }
+
+    #[test]
+    fn an_adopted_stand_in_keeps_its_instance_when_its_taint_is_stripped() {
+        let adopted =
+            NodeView { stand_in: true, has_kubelet: true, ..node(Mark::Leftover(record())) };
+        let with = |pulse, power| step(Facts { pulse, power, ..dead(&adopted) });
+        assert_eq!(with(Pulse::Beating, ON), Step::Act(Action::Restore));
+        assert_eq!(with(Pulse::Beating, OFF), Step::Act(Action::HandOver));
+        assert_eq!(with(Pulse::Beating, Power::Failed), Step::Hold(Hold::CloudFailed));
+        assert_eq!(with(Pulse::Stalled, OFF), Step::Act(Action::Taint));
+        assert_eq!(with(Pulse::Unsure, ON), Step::Wait);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 use super::{
     Shared,
     act::Subject,
-    decide::{Facts, Hold, NodeView, Power, Pulse, Step, decide},
+    decide::{Action, Facts, Hold, NodeView, Power, Pulse, Step, decide},
     pods::{self, Terminating},
     report::Notice,
 };
@@ -32,6 +32,8 @@ pub(super) struct Memo {
     terminating: Terminating,
     out_since: Option<Instant>,
     back_since: Option<Instant>,
+    /// Since when the Lease has counted as moving while the old machine was off.
+    replaced_since: Option<Instant>,
 }
 
 /// Gives the time until the next pass.
@@ -118,6 +120,15 @@ async fn look(shared: &Shared, name: &str, memo: &mut Memo) -> Result<Duration> 
         }
         (power, answer) = ask_cloud(shared, &view.provider_id).await;
         (step, pulse) = next_step(power);
+    }
+
+    // A Lease counts as moving for a while after its machine stops. Only a renewal made since then
+    // shows another machine.
+    memo.replaced_since = (step == Step::Act(Action::HandOver))
+        .then(|| memo.replaced_since.unwrap_or_else(Instant::now));
+    if memo.replaced_since.is_some_and(|since| !shared.roster().renewed_after(name, since + USUAL))
+    {
+        return Ok(USUAL);
     }
 
     memo.back_since =

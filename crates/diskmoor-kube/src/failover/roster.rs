@@ -177,6 +177,11 @@ impl Roster {
         }
     }
 
+    /// Whether the kubelet was seen to be alive later than `moment`.
+    pub(super) fn renewed_after(&self, name: &str, moment: Instant) -> bool {
+        self.heartbeats.get(name).is_some_and(|beat| beat.witnessed && beat.since > moment)
+    }
+
     /// Whether the last heartbeat that the watch showed is the one in `lease`.
     pub(super) fn agrees_with(&self, lease: &wire::Lease) -> bool {
         let known = self.heartbeats.get(&lease.metadata.name);
@@ -258,6 +263,7 @@ mod tests {
         roster.saw_lease(lease("1970"), at(11));
         roster.saw_lease(lease("1970"), at(20));
         roster.lease_deleted("a");
+        assert!(roster.renewed_after("a", at(10)) && !roster.renewed_after("a", at(11)));
         assert_eq!(roster.pulse("a", at(22)), Pulse::Beating);
         assert_eq!(roster.pulse("a", at(23)), Pulse::Stalled);
     }
