@@ -31,7 +31,7 @@ pub(crate) struct Args {
     /// Only these clouds
     #[arg(long)]
     cloud: Vec<Cloud>,
-    /// A short run on a small fleet, with the same verdicts
+    /// A short run on a small fleet, which only a violation fails
     #[arg(long)]
     quick: bool,
     /// How many calls to make on each cloud [default: 10000, or 200 with --quick]
@@ -52,7 +52,7 @@ pub(crate) async fn main(args: Args) -> Result<()> {
     let soak = async |cloud: &Cloud| {
         eprintln!("soaking {cloud}: {} calls, seed {}", size.calls, args.seed);
         let run = run::run(*cloud, size, args.seed).await.with_context(|| format!("on {cloud}"))?;
-        anyhow::Ok(report::rows(&run))
+        report::rows(&run, !args.quick)
     };
     let rows: Vec<_> = stream::iter(clouds).map(soak).buffered(together).try_concat().await?;
     crate::report::print(&rows, args.json)?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, ensure};
 use diskmoor_sim::unstable::{Event, Phase};
 
 use super::{
@@ -12,9 +13,10 @@ use super::{
 use crate::report::{Row, Rows};
 
 const MOST_FAILED_PERCENT: f64 = 5.0;
+const FEWEST_FAULTS_PERCENT: f64 = 15.0;
 const VIOLATIONS_SHOWN: usize = 5;
 
-const FINDINGS: [(Kind, &str); 10] = [
+const FINDINGS: [(Kind, &str); 11] = [
     (Kind::TwoRunningHolders, "a disk with two running holders"),
     (Kind::TwoHolders, "any other second holder"),
     (Kind::UntrueChange, "an attach or detach untruly reported"),
@@ -25,10 +27,14 @@ const FINDINGS: [(Kind, &str); 10] = [
     (Kind::RaceForStoppedVm, "two clients raced for a stopped VM"),
     (Kind::UnseenAttach, "the other client's attach was not yet shown"),
     (Kind::OwnChangeInDoubt, "a change in doubt counted as attached"),
+    (Kind::LastingDoubt, "the same, over a minute after its call"),
 ];
 
 /// Judges `run`. Says on standard error what was violated, and why calls failed.
-pub(super) fn rows(run: &Run) -> Vec<Row> {
+///
+/// Figures that depend on the machine's speed have a target only if `is_timed`.
+pub(super) fn rows(run: &Run, is_timed: bool) -> Result<Vec<Row>> {
+    let most_failed = is_timed.then_some(MOST_FAILED_PERCENT);
     let Run { history, calls, .. } = run;
     let judge = Judge::new(history, calls);
     let findings = judge.findings();
@@ -49,13 +55,18 @@ pub(super) fn rows(run: &Run) -> Vec<Row> {
     let power_changes =
         history.events.iter().filter(|(_, event)| matches!(event, Event::Power(..)));
     let faulty = 100.0 * run.faulty_requests as f64 / run.requests as f64;
+    let changes = changes.count();
+    ensure!(
+        changes > 0 && faulty >= FEWEST_FAULTS_PERCENT,
+        "the run shows nothing: {changes} changes were made, and {faulty:.0}% of requests met a fault"
+    );
     let mut times: Vec<_> = calls.iter().map(|call| call.ended - call.began).collect();
     times.sort();
     let percentile = |rank: usize| times[times.len() * rank / 100].as_secs_f64();
     let load = Rows::new("Load", history.cloud)
         .add("calls", calls.len() as f64, None)
         .add("abandoned", abandoned.count() as f64, None)
-        .add("attaches and detaches made", changes.count() as f64, None)
+        .add("attaches and detaches made", changes as f64, None)
         .add("power changes", power_changes.count() as f64, None)
         .add("requests", run.requests as f64, None)
         .add("% that met a fault", faulty, None)
@@ -67,18 +78,17 @@ pub(super) fn rows(run: &Run) -> Vec<Row> {
         possible.iter().copied().filter(|call| call.call.operation.pair().is_some()).collect();
     let success = Rows::new("Could succeed", history.cloud)
         .add("calls", possible.len() as f64, None)
-        .add("% that failed", failed_percent(&possible), MOST_FAILED_PERCENT)
+        .add("% that failed", failed_percent(&possible), most_failed)
         .add("attach and detach calls", changes.len() as f64, None)
-        .add("% of those that failed", failed_percent(&changes), None);
+        .add("% of those that failed", failed_percent(&changes), most_failed);
 
     let found = FINDINGS.into_iter().flat_map(|(kind, figure)| {
         let count = findings.iter().filter(|finding| finding.kind == kind).count() as f64;
         let section = if kind.is_violation() { "Violations" } else { "Corners" };
-        Rows::new(section, history.cloud)
-            .add(figure, count, kind.is_violation().then_some(0.0))
-            .rows
+        let is_forbidden = kind.is_violation() || (kind == Kind::LastingDoubt && is_timed);
+        Rows::new(section, history.cloud).add(figure, count, is_forbidden.then_some(0.0)).rows
     });
-    load.rows.into_iter().chain(success.rows).chain(found).collect()
+    Ok(load.rows.into_iter().chain(success.rows).chain(found).collect())
 }
 
 fn failed_percent(calls: &[&Ended]) -> f64 {

@@ -3,7 +3,10 @@
 use diskmoor_sim::{Cloud, Power, unstable::Phase};
 
 use super::{Finding, Judge, Kind};
-use crate::soak::call::{Claim, Ended, Pair};
+use crate::soak::call::{Claim, Ended, Pair, Time};
+
+/// Time enough to read the outcome of a change, through several failed requests.
+const LONGEST_DOUBT: Time = Time::from_secs(60);
 
 impl Judge<'_> {
     pub(super) fn untrue_claims(&self) -> Vec<Finding> {
@@ -54,8 +57,12 @@ impl Judge<'_> {
             }
             Claim::Released(pair) => (phases(pair).contains(&None), Kind::UntrueChange),
             Claim::Holds(pair, true) => {
-                let in_doubt = self.open_calls(pair, began, ended).any(is_own);
-                let otherwise = if in_doubt { Kind::OwnChangeInDoubt } else { Kind::UntrueAnswer };
+                let own = self.open_calls(pair, began, ended).filter(|other| is_own(other));
+                let otherwise = match own.map(|other| other.ended).max() {
+                    Some(last) if began <= last + LONGEST_DOUBT => Kind::OwnChangeInDoubt,
+                    Some(_) => Kind::LastingDoubt,
+                    None => Kind::UntrueAnswer,
+                };
                 (phases(pair).iter().any(Option::is_some), otherwise)
             }
             Claim::Holds(pair, false) => {

@@ -31,12 +31,20 @@ pub(super) enum Kind {
     UnseenAttach,
     /// "Attached" covers a change that the provider has sent and not yet seen the end of.
     OwnChangeInDoubt,
+    /// The same, long after its call ended. The contract allows it, and a healthy run has none.
+    LastingDoubt,
 }
 
 impl Kind {
     /// The others are what the contract, or a corner on the cloud's page, allows.
     pub(super) fn is_violation(self) -> bool {
-        !matches!(self, Self::RaceForStoppedVm | Self::UnseenAttach | Self::OwnChangeInDoubt)
+        !matches!(
+            self,
+            Self::RaceForStoppedVm
+                | Self::UnseenAttach
+                | Self::OwnChangeInDoubt
+                | Self::LastingDoubt
+        )
     }
 }
 

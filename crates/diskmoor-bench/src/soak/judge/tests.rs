@@ -188,6 +188,19 @@ fn only_the_client_with_a_change_under_way_may_count_it_as_attached() {
 }
 
 #[test]
+fn an_abandoned_call_excuses_a_false_attached_only_for_a_while() {
+    let asked_at = |at| {
+        Story::new().call(1, [30, 31], Operation::Attach(on("b")), Outcome::Abandoned).answer(
+            1,
+            [at, at + 1],
+            Claim::Holds(on("b"), true),
+        )
+    };
+    assert_eq!(asked_at(40).found(), [Kind::OwnChangeInDoubt]);
+    assert_eq!(asked_at(100).found(), [Kind::LastingDoubt]);
+}
+
+#[test]
 fn a_bystander_may_leave_only_with_its_instance() {
     let leaves = |phase| Story::new().link(30, Pair::new("a", "theirs"), phase);
     assert_eq!(leaves(Some(Detaching)).found(), [Kind::BystanderDetached]);
