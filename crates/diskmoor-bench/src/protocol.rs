@@ -40,6 +40,11 @@ pub(crate) enum Order {
         from: String,
         to: String,
     },
+    /// Only makes the fleet that `Reconcile` runs over, to show what the cloud itself takes.
+    MakeFleet {
+        nodes: usize,
+        disks_each: usize,
+    },
     /// Runs the reconciler over an in-memory fleet. `seconds` is the mean time to decide a change.
     Reconcile {
         nodes: usize,

@@ -79,6 +79,7 @@ async fn obey(
         Order::FailOver { disk, from, to } => {
             return fail_over(connected?, disk.into(), from.into(), to.into()).await.map(Some);
         }
+        Order::MakeFleet { nodes, disks_each } => _ = make_fleet(nodes, disks_each)?,
         Order::Reconcile { nodes, disks_each, changes } => {
             return reconcile(nodes, disks_each, changes).await.map(Some);
         }
@@ -203,20 +204,30 @@ async fn fail_over(
     Ok(began.elapsed())
 }
 
-/// The mean time from a new placement to the publication that it calls for.
-async fn reconcile(nodes: usize, disks_each: usize, changes: usize) -> Result<Duration> {
+/// A cloud, and each of its disks with its holder.
+fn make_fleet(nodes: usize, disks_each: usize) -> Result<(MemoryCloud, Vec<(InstanceId, DiskId)>)> {
     let cloud = MemoryCloud::default();
-    let (reconciler, handle) = Reconciler::new(Arc::new(cloud.provider()), Policy::default());
     let mut fleet = Vec::new();
     for number in 0..nodes {
         let node = cloud.add_instance(format!("i-{number:017x}"));
-        handle.set_node(&node, Node::healthy());
         for slot in 0..disks_each {
             let disk = cloud.add_disk(format!("vol-{number:013x}{slot:04x}"));
             cloud.attach_directly(&node, &disk)?;
-            handle.want(&disk, Placement::on([node.clone()]));
             fleet.push((node.clone(), disk));
         }
+    }
+    Ok((cloud, fleet))
+}
+
+/// The mean time from a new placement to the publication that it calls for.
+async fn reconcile(nodes: usize, disks_each: usize, changes: usize) -> Result<Duration> {
+    let (cloud, fleet) = make_fleet(nodes, disks_each)?;
+    let (reconciler, handle) = Reconciler::new(Arc::new(cloud.provider()), Policy::default());
+    for (node, _) in fleet.iter().step_by(disks_each) {
+        handle.set_node(node, Node::healthy());
+    }
+    for (node, disk) in &fleet {
+        handle.want(disk, Placement::on([node.clone()]));
     }
     let mut events = start(reconciler);
     for _ in 0..nodes {

@@ -79,7 +79,7 @@ impl<'a> Decider<'a> {
             placement.nodes.contains(node)
                 && hold.read_only.is_none_or(|mode| mode == placement.options.read_only)
         };
-        let mut fitting = self.disk.holds.iter().filter(fits);
+        let mut fitting = self.disk.holds.iter().map(|(id, hold)| (id, &**hold)).filter(fits);
         if placement.options.shared {
             return fitting.any(|(holder, _)| holder == node);
         }

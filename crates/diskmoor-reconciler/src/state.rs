@@ -99,8 +99,8 @@ pub(crate) struct DiskState {
     pub(crate) placement: Placement,
     /// Whether the cloud has told us its holders yet.
     pub(crate) learnt: bool,
-    /// Every instance that holds it or may do so.
-    pub(crate) holds: BTreeMap<InstanceId, Hold>,
+    /// Every instance that holds it or may do so. Boxed, since a map of one has room for eleven.
+    pub(crate) holds: BTreeMap<InstanceId, Box<Hold>>,
     pub(crate) operation: Option<Operation>,
     pub(crate) survey: SurveyState,
     pub(crate) attach_backoff: BTreeMap<InstanceId, Backoff>,

@@ -1,6 +1,6 @@
 //! Learns who holds some disks, in bulk reads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use diskmoor_core::{
     AttachState, Attachment, DiskId, Error, ErrorKind, InstanceId, Presence, Result, VolumeProvider,
@@ -14,7 +14,8 @@ pub(crate) enum Sighting {
     InTransit,
 }
 
-pub(crate) type Holders = BTreeMap<InstanceId, Sighting>;
+/// Not a map, which for one holder would have room for eleven.
+pub(crate) type Holders = Vec<(InstanceId, Sighting)>;
 
 /// The holders of each of `disks`, which are resolved. A deleted disk has none.
 pub(crate) async fn survey(
@@ -29,8 +30,8 @@ pub(crate) async fn survey(
     let mut answers = Vec::with_capacity(disks.len());
     for disk in disks {
         let status = statuses.remove(&disk).unwrap_or_else(|| Err(unanswered()));
-        let mut holders = Holders::new();
         let shown = status.as_ref().ok().and_then(|status| status.as_ref().present());
+        let mut holders = Holders::with_capacity(shown.map_or(0, |status| status.holders.len()));
         for (holder, state) in shown.into_iter().flat_map(|status| &status.holders) {
             let instance = match instances.get_mut(holder) {
                 Some(Ok(Presence::Present(instance))) => Some(instance),
@@ -44,7 +45,7 @@ pub(crate) async fn survey(
                 Some(None) if denies(provider, holder, &disk).await => Sighting::InTransit,
                 _ => Sighting::Attached(None),
             };
-            holders.insert(holder.clone(), sighting);
+            holders.push((holder.clone(), sighting));
         }
         answers.push((disk, status.map(|_| holders)));
     }

@@ -45,9 +45,12 @@ pub(super) async fn reconciler(plan: &Plan) -> Result<Rows> {
     let (nodes, changes) = plan.size((5000, 1000), (20, 5));
     let order = Order::Reconcile { nodes, disks_each: DISKS_EACH, changes };
     let done = Worker::start(&BTreeMap::new())?.order(order).await?;
+    let order = Order::MakeFleet { nodes, disks_each: DISKS_EACH };
+    let cloud_alone = Worker::start(&BTreeMap::new())?.order(order).await?;
     Ok(Rows::new("Reconciler, 50,000 disks", "in memory")
         .add("ms to decide a change", 1000.0 * done.seconds, 1.0)
-        .add("peak MB, the cloud included", done.peak_megabytes, 200.0))
+        .add("peak MB, the cloud included", done.peak_megabytes, None)
+        .add("peak MB without it", done.peak_megabytes - cloud_alone.peak_megabytes, 200.0))
 }
 
 /// Compares the worker at rest after the first fifth of the operations and after the last.

@@ -176,7 +176,8 @@ impl Planner {
         disk.survey.confirmed = Some(now);
         self.touched.extend(disk.placement.nodes.iter().cloned());
 
-        for (node, hold) in disk.holds.extract_if(.., |node, _| !holders.contains_key(node)) {
+        let is_shown = |node: &InstanceId| holders.iter().any(|(holder, _)| holder == node);
+        for (node, hold) in disk.holds.extract_if(.., |node, _| !is_shown(node)) {
             let kind =
                 if hold.attachment.is_some() { EventKind::Lost } else { EventKind::Detached };
             self.output.say(&id, &node, kind);
