@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use diskmoor_core::{Network, Result, Tuning};
 use diskmoor_io::{
-    http::{Reply, Stage, USER_AGENT, transport_failure},
+    http::{MAX_IDLE_CONNECTIONS, Reply, Stage, USER_AGENT, transport_failure},
     tls::{self, TlsOptions},
 };
 use reqwest_osauth::{Body, Client, RequestBuilder, header::ACCEPT, redirect, retry};
@@ -24,6 +24,7 @@ pub(crate) fn client(network: &Network, tuning: &Tuning, tls: &TlsOptions) -> Re
         .timeout(tuning.request_timeout)
         .connect_timeout(tuning.request_timeout / 2)
         .pool_idle_timeout(IDLE_LIMIT)
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
         .user_agent(USER_AGENT);
     let builder = if network.proxy_from_env == Some(true) { builder } else { builder.no_proxy() };
     builder.build().map_err(|error| invalid(format!("cannot set up the HTTP client: {error}")))

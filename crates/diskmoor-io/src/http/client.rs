@@ -13,6 +13,11 @@ use crate::{
 /// What we call ourselves.
 pub const USER_AGENT: &str = concat!("diskmoor/", env!("CARGO_PKG_VERSION"));
 
+/// The most idle connections that a client keeps to one host.
+///
+/// Each keeps a read buffer that has grown to fit its largest reply, up to about 400 kB.
+pub const MAX_IDLE_CONNECTIONS: usize = 32;
+
 /// Below the minute after which common load balancers drop an idle connection in silence.
 const IDLE_LIMIT: Duration = Duration::from_secs(50);
 
@@ -37,6 +42,7 @@ pub fn client_with(
         // Ends first, so that a host that never answers is known to have received nothing.
         .connect_timeout(tuning.request_timeout / 2)
         .pool_idle_timeout(IDLE_LIMIT)
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
         .user_agent(USER_AGENT);
     if network.proxy_from_env != Some(true) {
         builder = builder.no_proxy();

@@ -6,7 +6,7 @@ mod origin;
 mod pages;
 mod reply;
 
-pub use client::{USER_AGENT, client, client_with, send};
+pub use client::{MAX_IDLE_CONNECTIONS, USER_AGENT, client, client_with, send};
 pub use failure::{Stage, status_kind, transport_error, transport_failure};
 pub use origin::Origin;
 pub use pages::{MAX_PAGES, Pages};

@@ -1,8 +1,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use diskmoor_core::{ErrorKind, Network, Result, Tuning};
-use diskmoor_io::http::{self, MAX_PAGES, Origin, Pages, Reply, decode_json};
-use tokio::net::{TcpListener, TcpSocket};
+use diskmoor_io::http::{self, MAX_IDLE_CONNECTIONS, MAX_PAGES, Origin, Pages, Reply, decode_json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpSocket},
+    task::JoinSet,
+};
 
 use crate::server::serve;
 
@@ -40,6 +44,44 @@ async fn a_silent_server_is_a_timeout() {
     let request = client.get(format!("http://{}", silent.local_addr().unwrap()));
     let error = http::send(request.timeout(Duration::from_millis(50))).await.unwrap_err();
     assert_eq!((error.kind(), error.may_have_happened()), (ErrorKind::Timeout, true), "{error}");
+}
+
+#[tokio::test]
+async fn a_burst_leaves_a_bounded_pool_of_connections() {
+    const SURPLUS: usize = 8;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let client = http::client(&Network::default(), &Tuning::default()).unwrap();
+    let story = async {
+        let (mut calls, mut connections) = (JoinSet::new(), Vec::new());
+        // No call is answered before all have come, so none can share a connection.
+        for _ in 0..MAX_IDLE_CONNECTIONS + SURPLUS {
+            calls.spawn(http::send(client.get(&url)));
+            let (mut connection, _) = listener.accept().await.unwrap();
+            assert_ne!(connection.read(&mut [0; 1024]).await.unwrap(), 0);
+            connections.push(connection);
+        }
+        let mut reads = JoinSet::new();
+        for mut connection in connections {
+            connection.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await.unwrap();
+            reads.spawn(async move { (connection.read(&mut [0; 1024]).await, connection) });
+        }
+        assert!(calls.join_all().await.iter().all(Result::is_ok));
+        for _ in 0..SURPLUS {
+            let (read, _) = reads.join_next().await.unwrap().unwrap();
+            assert_eq!(read.unwrap(), 0, "a surplus connection is closed");
+        }
+        let mut later_calls = JoinSet::new();
+        for _ in 0..MAX_IDLE_CONNECTIONS {
+            later_calls.spawn(http::send(client.get(&url)));
+        }
+        for (read, _) in reads.join_all().await {
+            assert_ne!(read.unwrap(), 0, "a kept connection is used again");
+        }
+    };
+    // Sooner than the pool would drop an idle connection of its own accord.
+    let ended = tokio::time::timeout(Duration::from_secs(30), story).await;
+    ended.expect("a connection was neither closed nor used again");
 }
 
 #[tokio::test]
