@@ -2,13 +2,17 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
+    convert::Infallible,
     panic::AssertUnwindSafe,
     sync::Arc,
 };
 
 use diskmoor_core::{AttachState, Attachment, Error, InstanceId};
 use futures::FutureExt;
-use tokio::{sync::oneshot, time::Instant};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
 use tracing::Instrument;
 
 use crate::{Driver, calls::Class, engine::Shared, job::Job, lock, round::Round, task_lost};
@@ -63,18 +67,26 @@ pub(crate) enum Written {
     Overtaken,
 }
 
+/// Keeps a round's worker from taking its next group, so that the jobs that come straight back
+/// stay together. A job gets one with its verdict, and must drop it before it waits for anything.
+#[derive(Debug, Default)]
+pub(crate) struct Hold {
+    _worker: Option<mpsc::Sender<Infallible>>,
+}
+
 /// A job's place in a round.
 #[derive(Debug)]
 pub(crate) struct Ticket {
     pub(crate) job: Arc<Job>,
     pub(crate) attempt: Attempt,
-    reply: oneshot::Sender<Verdict>,
+    hold: Hold,
+    reply: oneshot::Sender<(Verdict, Hold)>,
 }
 
 impl Ticket {
     pub(crate) fn answer(self, verdict: Verdict) {
         // A job that has ended needs no verdict.
-        let _ = self.reply.send(verdict);
+        let _ = self.reply.send((verdict, self.hold));
     }
 }
 
@@ -115,28 +127,35 @@ impl Gate {
 }
 
 impl<D: Driver> Shared<D> {
-    /// Takes `job` through one round on its instance.
-    pub(crate) async fn next_round(self: &Arc<Self>, job: &Arc<Job>, attempt: Attempt) -> Verdict {
+    /// Takes `job` through one round on its instance. `hold` is from its last round.
+    pub(crate) async fn next_round(
+        self: &Arc<Self>,
+        job: &Arc<Job>,
+        attempt: Attempt,
+        hold: Hold,
+    ) -> (Verdict, Hold) {
         let (reply, verdict) = oneshot::channel();
         let needs_worker = {
             let mut gates = lock(&self.gates);
             let gate = gates.entry(job.instance.clone()).or_default();
-            gate.push(Ticket { job: Arc::clone(job), attempt, reply });
+            gate.push(Ticket { job: Arc::clone(job), attempt, hold: Hold::default(), reply });
             let has_room = gate.workers < self.profile.writes_per_instance.max(1);
             gate.workers += usize::from(has_room);
             has_room
         };
+        drop(hold);
         if needs_worker {
             tokio::spawn(Arc::clone(self).work(job.instance.clone()));
         }
-        verdict.await.unwrap_or_else(|_| Verdict::Refused(task_lost()))
+        verdict.await.unwrap_or_else(|_| (Verdict::Refused(task_lost()), Hold::default()))
     }
 
     async fn work(self: Arc<Self>, instance: InstanceId) {
         loop {
             // Jobs that are ready to run get to join the group.
             tokio::task::yield_now().await;
-            let group = self.next_group(&instance);
+            let mut group = self.next_group(&instance);
+            let mut holds = hand_out_holds(&mut group);
             let Some(first) = group.first() else { return };
             let span = first.job.span.clone();
             let jobs: Vec<_> = group.iter().map(|ticket| Arc::clone(&ticket.job)).collect();
@@ -150,6 +169,7 @@ impl<D: Driver> Shared<D> {
                 _ = round => {}
                 () = async { for job in &jobs { job.ended().await } } => {}
             }
+            holds.recv().await;
         }
     }
 
@@ -166,4 +186,13 @@ impl<D: Driver> Shared<D> {
         }
         group
     }
+}
+
+/// The receiver closes when the last of the holds is dropped.
+fn hand_out_holds(group: &mut [Ticket]) -> mpsc::Receiver<Infallible> {
+    let (worker, holds) = mpsc::channel(1);
+    for ticket in group {
+        ticket.hold = Hold { _worker: Some(worker.clone()) };
+    }
+    holds
 }

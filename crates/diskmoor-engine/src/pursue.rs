@@ -9,7 +9,7 @@ use tracing::Instrument;
 use crate::{
     Driver,
     engine::Shared,
-    gate::{Attempt, Verdict, Written},
+    gate::{Attempt, Hold, Verdict, Written},
     job::{Job, Outcome, with_cloud_details},
     ledger::Expected,
     lock, telemetry,
@@ -116,18 +116,24 @@ impl<'a, D: Driver> Pursuit<'a, D> {
 
     async fn run(mut self) -> Outcome {
         let stuck_after = self.shared.calls().tuning().stuck_attach_after;
+        let mut last_hold = Hold::default();
         loop {
             if self.job.is_hurried() {
                 return Outcome::SteppedAside;
             }
             self.attempt.hung = self.shared.profile.aborts_attach
                 && self.attaching_since.is_some_and(|since| since.elapsed() >= stuck_after);
-            let verdict = self.shared.next_round(self.job, self.attempt.clone()).await;
-            match self.judge(verdict) {
+            let (verdict, hold) =
+                self.shared.next_round(self.job, self.attempt.clone(), last_hold).await;
+            last_hold = match self.judge(verdict) {
                 ControlFlow::Break(outcome) => return outcome,
-                ControlFlow::Continue(Duration::ZERO) => {}
-                ControlFlow::Continue(pause) => sleep(pause).await,
-            }
+                ControlFlow::Continue(Duration::ZERO) => hold,
+                ControlFlow::Continue(pause) => {
+                    drop(hold);
+                    sleep(pause).await;
+                    Hold::default()
+                }
+            };
         }
     }
 

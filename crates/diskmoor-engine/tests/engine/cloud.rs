@@ -20,6 +20,8 @@ pub(crate) struct State {
     pub(crate) list_error: Option<ErrorKind>,
     /// What the next sends fail with.
     pub(crate) send_errors: Vec<Error>,
+    /// The next send only prepares for its changes, as adding a controller does.
+    pub(crate) needs_preparing: bool,
     pub(crate) tokens: Vec<u128>,
 }
 
@@ -155,6 +157,8 @@ impl Driver for Cloud {
             state.tokens.push(changes[0].token);
             if let Some(error) = state.send_errors.pop() {
                 Err(error)
+            } else if std::mem::take(&mut state.needs_preparing) {
+                Ok(Some(()))
             } else if changes.iter().any(|change| change.disk.as_str() == "bad") {
                 Err(Error::new(ErrorKind::InvalidInput, "one of the disks is bad"))
             } else {

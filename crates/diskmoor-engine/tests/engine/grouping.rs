@@ -17,6 +17,23 @@ async fn changes_that_queue_behind_a_write_go_out_as_one() {
     assert_eq!(engine.driver().logged("write"), ["write 1", "write 15"]);
 }
 
+/// On one thread the changes would always be back in the queue before it is served again.
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn a_group_stays_whole_after_a_write_that_only_prepares() {
+    let story = async |n: u64| {
+        sleep(Duration::from_millis(10 * n)).await;
+        let engine = unpaced();
+        engine.driver().state().needs_preparing = true;
+        let disks: Vec<_> = (0..64).map(|n| format!("disk-{n}")).collect();
+        let results = join_all(disks.iter().map(|disk| attach(&engine, "vm", disk))).await;
+        assert!(results.iter().all(Result::is_ok));
+        let writes = engine.driver().logged("write");
+        let size = |index: usize| writes[index]["write ".len()..].parse::<usize>().unwrap();
+        assert!(size(1) >= size(0), "{writes:?}");
+    };
+    join_all((0..100).map(story)).await;
+}
+
 #[tokio::test(start_paused = true)]
 async fn one_bad_disk_fails_alone() {
     let engine = unpaced();

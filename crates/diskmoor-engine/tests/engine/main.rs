@@ -1,5 +1,5 @@
 //! What the engine does beyond the contract: pacing, grouping, shared reads and telemetry.
-//! Everything runs on a paused clock, so times are exact and cost nothing.
+//! Tests that need only one thread run on a paused clock, so times are exact and cost nothing.
 #![allow(clippy::unwrap_used)]
 
 mod cloud;
