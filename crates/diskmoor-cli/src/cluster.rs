@@ -1,8 +1,8 @@
 //! The flags of the commands that talk to Kubernetes.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{cmp::Reverse, path::PathBuf, sync::Arc};
 
-use diskmoor::{InstanceId, VolumeProvider};
+use diskmoor::{Cloud, VolumeProvider};
 use diskmoor_kube::Cluster;
 
 use crate::{context::Context, failure::Failure, output};
@@ -30,16 +30,34 @@ impl ClusterFlags {
     pub(crate) fn kubectl(&self) -> String {
         let path = self.kubeconfig.as_ref().map(|path| path.display().to_string());
         let given = [("kubeconfig", &path), ("context", &self.context)].into_iter();
-        let flags = given.filter_map(|(name, value)| Some(format!("--{name}={}", value.as_ref()?)));
-        flags.fold("kubectl".to_owned(), |line, flag| line + " " + &output::shell_word(&flag))
+        let flags = given.filter_map(|(name, value)| {
+            Some(format!("--{name}={}", output::shell_word(value.as_ref()?)))
+        });
+        flags.fold("kubectl".to_owned(), |line, flag| line + " " + &flag)
     }
 }
 
-/// The provider that the flags and these Nodes' instances call for.
+/// The provider of the cloud that the flags name, or else that most of the Nodes' `hints` show.
 pub(crate) async fn provider_of(
-    instances: &[InstanceId],
+    hints: &[String],
     context: &Context,
 ) -> Result<Arc<dyn VolumeProvider>, Failure> {
-    let ids: Vec<_> = instances.iter().map(InstanceId::as_str).collect();
-    context.provider(&ids).await
+    let mut builder = context.builder()?;
+    if context.flags.provider.is_none() {
+        // A config file that cannot be read is reported when the provider is built.
+        let configured = builder.chosen_cloud().ok().flatten();
+        let votes =
+            |cloud: &Cloud| hints.iter().filter(|it| Cloud::of_id(it) == Some(*cloud)).count();
+        let shown: Vec<_> = Cloud::ALL.iter().copied().filter(|cloud| votes(cloud) > 0).collect();
+        let chosen = shown.iter().min_by_key(|it| (Some(**it) != configured, Reverse(votes(it))));
+        if let Some(&cloud) = chosen {
+            builder = builder.cloud(cloud);
+            if shown.len() > 1 {
+                tracing::warn!(
+                    "the Nodes are in several clouds; using {cloud}. Pass --provider to choose"
+                );
+            }
+        }
+    }
+    context.build(builder).await
 }

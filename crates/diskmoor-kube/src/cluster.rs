@@ -1,11 +1,11 @@
 //! Requests to the API server.
 
-use std::{env, fmt, path::Path, time::Duration};
+use std::{env, fmt, path::Path, sync::Arc, time::Duration};
 
 use diskmoor_core::{Error, ErrorKind, InstanceId, Result};
 use futures::{Stream, StreamExt};
 use kube::{
-    Client, Config,
+    Config,
     api::{
         DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
         WatchEvent, WatchParams,
@@ -18,6 +18,8 @@ use serde_json::Value;
 
 use crate::{
     NodeSelector,
+    connection::Connection,
+    machine_ids::MachineIds,
     wire::{self, Meta, Page},
 };
 
@@ -31,7 +33,9 @@ type Built = std::result::Result<http::Request<Vec<u8>>, kube::core::request::Er
 /// Connecting makes `aws-lc-rs` the process's rustls provider, unless one is already installed.
 #[derive(Clone)]
 pub struct Cluster {
-    client: Client,
+    pub(crate) connection: Arc<Connection>,
+    /// The deadline for reading one object.
+    pub(crate) read_limit: Duration,
 }
 
 impl Cluster {
@@ -74,12 +78,16 @@ impl Cluster {
     fn connect(config: Config) -> Result<Self> {
         // rustls panics if it must choose between two providers. This fails if one is installed.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        Ok(Self { client: Client::try_from(config).map_err(|error| translate(&error))? })
+        Ok(Self::over(Connection::open(config).map_err(|error| translate(&error))?))
+    }
+
+    pub(crate) fn over(connection: Connection) -> Self {
+        Self { connection: Arc::new(connection), read_limit: REQUEST_LIMIT }
     }
 
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
+        self.connection.namespace()
     }
 
     /// The `providerID` of each Node that `selector` matches. They show which cloud this is.
@@ -94,6 +102,22 @@ impl Cluster {
         Ok(instances)
     }
 
+    /// The `providerID`s and CSI node IDs of the Nodes that `selector` matches, from whose format
+    /// the caller can work out the cloud.
+    ///
+    /// Unlike [`instances`](Self::instances), this covers Nodes that have no
+    /// `providerID` of a cloud. The texts are for choosing a provider, and not for passing to one.
+    pub async fn cloud_hints(&self, selector: &NodeSelector) -> Result<Vec<String>> {
+        let mut hints = Vec::new();
+        let keep = |node: wire::Node| {
+            if selector.matches(&node.metadata.labels) {
+                hints.extend(MachineIds::of(&node).cloud_hints());
+            }
+        };
+        self.for_each(wire::NODES, None, keep).await?;
+        Ok(hints)
+    }
+
     /// An uncached read.
     pub(crate) async fn get<T: DeserializeOwned>(
         &self,
@@ -101,7 +125,7 @@ impl Cluster {
         name: &str,
     ) -> Result<Option<T>> {
         check_name(name)?;
-        self.send(Request::new(path).get(name, &GetParams::default())).await
+        self.send_within(self.read_limit, Request::new(path).get(name, &GetParams::default())).await
     }
 
     /// Lists page by page, and gives the version to watch from.
@@ -140,13 +164,38 @@ impl Cluster {
     ) -> Result<impl Stream<Item = Result<WatchEvent<T>>> + use<T>> {
         let request = Request::new(path).watch(&WatchParams::default().timeout(seconds), version);
         let request = request.map_err(|error| invalid(error.to_string()))?;
-        let events = self.client.request_events::<T>(request).await.map_err(|e| translate(&e))?;
+        let events = self
+            .connection
+            .client()
+            .request_events::<T>(request)
+            .await
+            .map_err(|e| translate(&e))?;
         Ok(events.map(|event| event.map_err(|error| translate(&error))))
     }
 
     pub(crate) async fn create(&self, path: &str, object: &Value) -> Result<()> {
+        self.post::<IgnoredAny>(path, object).await.map(drop)
+    }
+
+    /// Creates an object, and gives it as the API server filled it in.
+    pub(crate) async fn post<T: DeserializeOwned>(&self, path: &str, object: &Value) -> Result<T> {
         let request = Request::new(path).create(&PostParams::default(), object.to_string().into());
-        self.send::<IgnoredAny>(request).await?.map(drop).ok_or_else(|| missing(path))
+        self.send(request).await?.ok_or_else(|| missing(path))
+    }
+
+    /// Sets one annotation on the Node with this UID, whatever else has changed on it.
+    pub(crate) async fn annotate(
+        &self,
+        node: &str,
+        uid: &str,
+        key: &str,
+        text: &str,
+    ) -> Result<()> {
+        let change =
+            serde_json::json!({ "metadata": { "uid": uid, "annotations": { key: text } } });
+        let request =
+            Request::new(wire::NODES).patch(node, &PatchParams::default(), &Patch::Merge(change));
+        self.send::<IgnoredAny>(request).await.map(drop)
     }
 
     /// Changes the object, or its `status`, only if it is still the version that was `read`.
@@ -179,15 +228,26 @@ impl Cluster {
         self.send::<IgnoredAny>(request).await?.map(drop).ok_or_else(|| deleted(read))
     }
 
-    /// `None` if the API server says that there is no such object.
     async fn send<T: DeserializeOwned>(&self, request: Built) -> Result<Option<T>> {
+        self.send_within(REQUEST_LIMIT, request).await
+    }
+
+    /// `None` if the API server says that there is no such object.
+    async fn send_within<T: DeserializeOwned>(
+        &self,
+        limit: Duration,
+        request: Built,
+    ) -> Result<Option<T>> {
         let request = request.map_err(|error| invalid(error.to_string()))?;
-        match tokio::time::timeout(REQUEST_LIMIT, self.client.request(request)).await {
+        match tokio::time::timeout(limit, self.connection.client().request(request)).await {
             Ok(Ok(answer)) => Ok(Some(answer)),
             // By reason and not by code, since a proxy's 404 proves nothing.
             Ok(Err(kube::Error::Api(status))) if status.reason == "NotFound" => Ok(None),
             Ok(Err(error)) => Err(translate(&error)),
-            Err(_) => Err(Error::new(ErrorKind::Timeout, "Kubernetes did not answer in time")),
+            Err(_) => {
+                self.connection.replace();
+                Err(Error::new(ErrorKind::Timeout, "Kubernetes did not answer in time"))
+            }
         }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! [`Failover`] puts the out-of-service taint on a Node once its Lease has stalled and the cloud
 //! says that its machine is stopped or gone, so that the cluster's own CSI driver moves its volumes
-//! in seconds. [`Inquiry`] says why a pod's volume is stuck. Neither writes to the cloud.
+//! in seconds. It first confirms that the instance is that Node's machine. [`Inquiry`] says
+//! why a pod's volume is stuck. Neither writes to the cloud.
 //!
 //! ```no_run
 //! # async fn run(provider: std::sync::Arc<dyn diskmoor_core::VolumeProvider>) -> diskmoor_core::Result<()> {
@@ -19,8 +20,13 @@
 //! order to build. Turn it off if your program chooses one itself. Any will do.
 
 mod cluster;
+mod connection;
 mod failover;
+mod identity;
+mod lookup;
+mod machine_ids;
 mod marks;
+mod reasons;
 mod selector;
 mod why;
 mod wire;

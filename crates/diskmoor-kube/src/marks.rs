@@ -1,9 +1,14 @@
-//! What stands on a Node: the out-of-service taint, our record of it, and reasons to keep off.
+//! The out-of-service taint, our record of it, and the reasons to leave a Node alone.
+
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::wire::{Node, Pod};
+use crate::{
+    identity::{IDENTITY, Identity},
+    wire::{Node, Pod},
+};
 
 pub(crate) const TAINT_KEY: &str = "node.kubernetes.io/out-of-service";
 const TAINT_VALUE: &str = "nodeshutdown";
@@ -11,7 +16,7 @@ const TAINT_EFFECT: &str = "NoExecute";
 pub(crate) const RECORD: &str = "diskmoor.io/failover";
 pub(crate) const OPT_OUT: &str = "diskmoor.io/skip-failover";
 pub(crate) const MANAGED: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
-/// The reason of the Ready condition, when it is we who set that to False.
+/// The reason that we give when we set a Node's Ready condition to False.
 pub(crate) const OFF_REASON: &str = "InstanceOff";
 const RECORD_VERSION: u32 = 1;
 
@@ -22,18 +27,32 @@ pub(crate) struct Record {
     version: u32,
     /// The controller's leader Lease, as `namespace/name`.
     pub(crate) owner: String,
-    /// The taint's `timeAdded`, which tells it from one that someone put in its place.
+    /// The taint's `timeAdded`, which tells our taint from one that someone put in its place.
     pub(crate) tainted_at: String,
-    /// On a stand-in, the deleted Node's `providerID`. The stand-in has none of its own: that field
-    /// cannot be changed, and would stay with another machine that takes the name.
+    /// On a stand-in, the deleted Node's instance. A stand-in has no `providerID`, because that
+    /// field cannot be changed, and would be wrong if another machine took the stand-in over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stand_in_for: Option<String>,
+    /// On a stand-in, the deleted Node's `providerID`, if that is not `stand_in_for`.
+    #[serde(default, rename = "providerID", skip_serializing_if = "Option::is_none")]
+    pub(crate) provider_id: Option<String>,
+    /// The Node had no volume when it was taken out, so the limit counts it apart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) no_volumes: bool,
     pub(crate) evidence: String,
 }
 
 impl Record {
     pub(crate) fn new(owner: String, tainted_at: String, evidence: String) -> Self {
-        Self { version: RECORD_VERSION, owner, tainted_at, stand_in_for: None, evidence }
+        Self {
+            version: RECORD_VERSION,
+            owner,
+            tainted_at,
+            stand_in_for: None,
+            provider_id: None,
+            no_volumes: false,
+            evidence,
+        }
     }
 
     pub(crate) fn annotation(&self) -> String {
@@ -52,7 +71,7 @@ impl Record {
 
 /// Whose taint a Node has.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Mark {
+pub(crate) enum TaintState {
     None,
     Ours(Box<Record>),
     /// Our record, whose taint someone removed or replaced.
@@ -63,7 +82,7 @@ pub(crate) enum Mark {
     Unreadable,
 }
 
-impl Mark {
+impl TaintState {
     pub(crate) fn of(node: &Node) -> Self {
         let Some(text) = node.metadata.annotations.get(RECORD) else {
             return if is_out(node) { Self::Foreign } else { Self::None };
@@ -86,19 +105,13 @@ impl Mark {
     }
 }
 
-/// The instance that a Node is, or stands in for.
-pub(crate) fn instance_of(node: &Node) -> Option<String> {
-    let own = Some(node.spec.provider_id.clone()).filter(|id| !id.is_empty());
-    own.or_else(|| Mark::of(node).record()?.stand_in_for.clone())
-}
-
 /// Whether it has anyone's out-of-service taint.
 pub(crate) fn is_out(node: &Node) -> bool {
     node.spec.taints.iter().any(|taint| taint["key"] == TAINT_KEY)
 }
 
-/// Whether the Ready condition is a kubelet's, which can say False. Kubernetes replaces a silent
-/// kubelet's with Unknown.
+/// Whether a kubelet wrote the Ready condition, as True or as False. When a kubelet has been silent
+/// for about 50 s, Kubernetes sets it to Unknown.
 pub(crate) fn kubelet_reports(node: &Node) -> bool {
     node.status.conditions.iter().any(|found| {
         found.kind == "Ready" && found.status != "Unknown" && found.reason != OFF_REASON
@@ -110,7 +123,8 @@ pub(crate) fn kubelet_reports(node: &Node) -> bool {
 pub(crate) enum Skip {
     OptedOut,
     AttachesItself,
-    NoProviderId,
+    /// The annotation with this name is in a format that this release does not know.
+    Unreadable(&'static str),
 }
 
 impl Skip {
@@ -120,8 +134,10 @@ impl Skip {
             Some(Self::AttachesItself)
         } else if annotations.get(OPT_OUT).is_some_and(|value| value != "false") {
             Some(Self::OptedOut)
+        } else if TaintState::of(node) == TaintState::Unreadable {
+            Some(Self::Unreadable(RECORD))
         } else {
-            instance_of(node).is_none().then_some(Self::NoProviderId)
+            Identity::of(node).is_err().then_some(Self::Unreadable(IDENTITY))
         }
     }
 
@@ -131,24 +147,32 @@ impl Skip {
             Self::AttachesItself => {
                 format!("it does its own attaching (it lacks the annotation {MANAGED})")
             }
-            Self::NoProviderId => "it has no spec.providerID".to_owned(),
+            Self::Unreadable(name) => format!("this release cannot read its annotation {name}"),
         }
     }
 }
 
 /// Whether our taint leaves `pod` in place for ever.
 pub(crate) fn tolerates(pod: &Pod) -> bool {
-    outlasts(pod, TAINT_KEY, TAINT_VALUE)
+    time_tolerated(pod).is_none()
 }
 
-/// Whether this NoExecute taint leaves `pod` in place for ever.
-pub(crate) fn outlasts(pod: &Pod, key: &str, value: &str) -> bool {
-    pod.spec.tolerations.iter().any(|toleration| {
+/// How long our taint leaves `pod` in place. `None` means for ever.
+pub(crate) fn time_tolerated(pod: &Pod) -> Option<Duration> {
+    time_under(pod, TAINT_KEY, TAINT_VALUE)
+}
+
+/// How long this NoExecute taint leaves `pod` in place. `None` means for ever.
+pub(crate) fn time_under(pod: &Pod, key: &str, value: &str) -> Option<Duration> {
+    let mut matching = pod.spec.tolerations.iter().filter(|toleration| {
         ["", key].contains(&&*toleration.key)
             && ["", TAINT_EFFECT].contains(&&*toleration.effect)
             && (toleration.operator == "Exists" || toleration.value == value)
-            && toleration.toleration_seconds.is_none()
-    })
+    });
+    let longest = matching.try_fold(0, |longest: i64, toleration| {
+        Some(longest.max(toleration.toleration_seconds?))
+    })?;
+    Some(Duration::from_secs(longest.unsigned_abs()))
 }
 
 /// The taint, as `kubectl taint` takes it.
@@ -164,34 +188,32 @@ mod tests {
     const STORED: &str =
         r#"{"version":1,"owner":"a/b","taintedAt":"2026-01-02T03:04:05Z","evidence":"e"}"#;
 
-    fn mark(record: Option<&str>, added: Option<&str>) -> Mark {
+    fn mark(record: Option<&str>, added: Option<&str>) -> TaintState {
         let mut node = Node::default();
         node.metadata.annotations.extend(record.map(|text| (RECORD.into(), text.into())));
         let taint = |at| json!({ "key": TAINT_KEY, "value": "nodeshutdown", "effect": "NoExecute", "timeAdded": at });
         node.spec.taints.extend(added.map(taint));
-        Mark::of(&node)
+        TaintState::of(&node)
     }
 
     #[test]
     fn a_taint_is_ours_only_with_the_record_that_names_it() {
         let (then, later) = (Some("2026-01-02T03:04:05Z"), Some("2026-01-02T09:00:00Z"));
-        assert!(matches!(mark(Some(STORED), then), Mark::Ours(_)));
-        assert!(matches!(mark(Some(STORED), later), Mark::Leftover(_)));
-        assert!(matches!(mark(Some(STORED), None), Mark::Leftover(_)));
-        assert_eq!(mark(None, then), Mark::Foreign);
-        assert_eq!(mark(None, None), Mark::None);
-        assert_eq!(mark(Some(&STORED.replace(":1,", ":2,")), then), Mark::Unreadable);
-        assert_eq!(mark(Some("yes"), then), Mark::Unreadable);
+        assert!(matches!(mark(Some(STORED), then), TaintState::Ours(_)));
+        assert!(matches!(mark(Some(STORED), later), TaintState::Leftover(_)));
+        assert!(matches!(mark(Some(STORED), None), TaintState::Leftover(_)));
+        assert_eq!(mark(None, then), TaintState::Foreign);
+        assert_eq!(mark(None, None), TaintState::None);
+        assert_eq!(mark(Some(&STORED.replace(":1,", ":2,")), then), TaintState::Unreadable);
+        assert_eq!(mark(Some("yes"), then), TaintState::Unreadable);
     }
 
     #[test]
-    fn a_stand_in_speaks_for_the_deleted_nodes_instance_until_it_has_its_own() {
-        let mut node = Node::default();
-        let record = STORED.replace('}', r#","standInFor":"old"}"#);
-        node.metadata.annotations.insert(RECORD.into(), record);
-        assert_eq!(instance_of(&node).as_deref(), Some("old"));
-        node.spec.provider_id = "new".into();
-        assert_eq!(instance_of(&node).as_deref(), Some("new"));
+    fn a_released_record_is_written_back_unchanged_and_counts_as_having_volumes() {
+        let state = mark(Some(STORED), None);
+        let record = state.record().unwrap();
+        assert!(!record.no_volumes);
+        assert_eq!(json!(record), serde_json::from_str::<Value>(STORED).unwrap());
     }
 
     #[test]
@@ -204,5 +226,7 @@ mod tests {
         assert!(!tolerates(&pod(json!({ "operator": "Exists", "effect": "NoSchedule" }))));
         assert!(!tolerates(&pod(json!({ "operator": "Exists", "tolerationSeconds": 5 }))));
         assert!(!tolerates(&pod(json!({ "operator": "Exists", "key": "other" }))));
+        let brief = pod(json!({ "operator": "Exists", "tolerationSeconds": 5 }));
+        assert_eq!(time_tolerated(&brief), Some(Duration::from_secs(5)));
     }
 }

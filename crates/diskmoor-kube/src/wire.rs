@@ -10,7 +10,14 @@ pub(crate) const NODES: &str = "/api/v1/nodes";
 pub(crate) const PODS: &str = "/api/v1/pods";
 pub(crate) const NODE_LEASES: &str =
     "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+/// Kubernetes keeps the Events of Nodes in the `default` namespace.
+pub(crate) const NODE_EVENTS: &str = "/api/v1/namespaces/default/events";
 pub(crate) const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
+
+/// The time in whole seconds, as the API server stores it.
+pub(crate) fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
+}
 
 /// The path of a core resource in a namespace.
 pub(crate) fn namespaced(namespace: &str, resource: &str) -> String {
@@ -76,9 +83,17 @@ partial! {
     Conditions {
         conditions: Vec<Condition>,
         node_info: NodeInfo,
+        volumes_attached: Vec<AttachedVolume>,
+    }
+    AttachedVolume {
+        name: String,
     }
     NodeInfo {
         kubelet_version: String,
+        #[serde(rename = "systemUUID")]
+        system_uuid: String,
+        #[serde(rename = "bootID")]
+        boot_id: String,
     }
     Condition {
         #[serde(rename = "type")]
@@ -130,6 +145,14 @@ partial! {
         attach_error: Option<VolumeError>,
         detach_error: Option<VolumeError>,
     }
+    Event {
+        reason: String,
+        message: String,
+        last_timestamp: Option<String>,
+    }
+    Review {
+        allowed: Option<bool>,
+    }
     VolumeError {
         message: String,
     }
@@ -156,6 +179,12 @@ impl Conditions {
 impl Node {
     pub(crate) fn is_ready(&self) -> bool {
         self.status.holding("Ready").is_some()
+    }
+
+    /// The handles of the CSI volumes that Kubernetes has attached to it.
+    pub(crate) fn volume_handles(&self) -> impl Iterator<Item = &str> {
+        let volumes = self.status.volumes_attached.iter();
+        volumes.filter_map(|volume| Some(volume.name.split_once('^')?.1))
     }
 }
 

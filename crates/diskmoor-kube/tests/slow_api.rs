@@ -12,7 +12,7 @@ use std::{
 
 use diskmoor_contract::memory::MemoryCloud;
 use diskmoor_core::{InstanceId, PowerState};
-use diskmoor_kube::{Cluster, Failover, FailoverOptions};
+use diskmoor_kube::{Cluster, Failover, FailoverOptions, Inquiry};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -120,6 +120,14 @@ impl Stage {
         stop.cancel();
         running.await.expect("no panic").expect("a clean stop");
     }
+}
+
+/// Callers spawn these futures, so this must compile.
+fn _an_inquiry_can_be_spawned(cluster: Cluster) {
+    tokio::spawn(async move {
+        let _ = cluster.cloud_hints(&Default::default()).await;
+        Some(Inquiry::read(&cluster, "", "").await.ok()?.diagnose(None).await)
+    });
 }
 
 #[tokio::test]

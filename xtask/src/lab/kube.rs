@@ -32,7 +32,7 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
 
     let mut serve = script("serve");
     if !lab.bench {
-        // Three dozen scenarios share one controller manager. At its own 20 requests a second, an
+        // Dozens of scenarios share one controller manager. At its own 20 requests a second, an
         // eviction can queue for longer than the controller waits for it.
         serve.env("KUBE_LAB_KCM_ARGS", "--kube-api-qps=500 --kube-api-burst=1000");
     }

@@ -26,9 +26,12 @@ pub(crate) struct Args {
     /// How many of those Nodes may be out of service at once, such as 3 or 10% [default: 20%]
     #[arg(long, value_name = "LIMIT")]
     max_nodes_out: Option<NodeLimit>,
-    /// Leave terminating pods to Kubernetes, which takes up to 20s longer
+    /// Leave the pods of a tainted Node to Kubernetes, which takes up to 20s longer
     #[arg(long)]
     no_delete_pods: bool,
+    /// Create no stand-in for a Node that is deleted with volumes attached
+    #[arg(long)]
+    no_stand_ins: bool,
     /// Ask the cloud once a Node's Lease has stood still for this long [default: 12s]
     #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     stall_after: Option<Duration>,
@@ -55,6 +58,7 @@ impl Args {
         options.selector = self.node_selector.clone().unwrap_or_default();
         options.max_nodes_out = self.max_nodes_out.unwrap_or(options.max_nodes_out);
         options.delete_pods = !self.no_delete_pods;
+        options.stand_ins = !self.no_stand_ins;
         options.stall_after = self.stall_after.unwrap_or(options.stall_after);
         options.lease_name = self.lease_name.clone().unwrap_or(options.lease_name);
         options.lease_namespace = self.lease_namespace.clone();
@@ -81,10 +85,10 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
 
 async fn prepare(args: &Args, context: &Context) -> Result<Failover, Failure> {
     let (options, cluster) = (args.options(), args.cluster.connect().await?);
-    let instances = match context.flags.provider {
+    let hints = match context.flags.provider {
         Some(_) => Vec::new(),
-        None => cluster.instances(&options.selector).await?,
+        None => cluster.cloud_hints(&options.selector).await?,
     };
-    let provider = provider_of(&instances, context).await?;
+    let provider = provider_of(&hints, context).await?;
     Failover::new(cluster, provider, options).map_err(|error| Failure::usage(error.message()))
 }

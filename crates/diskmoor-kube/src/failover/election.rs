@@ -9,22 +9,32 @@ use std::{
     time::Duration,
 };
 
-use diskmoor_core::{ErrorKind, Result};
+use diskmoor_core::{Error, ErrorKind, Result};
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::{Cluster, FailoverOptions, wire::Lease};
 
 #[derive(Debug)]
 pub(super) struct Election {
     cluster: Cluster,
+    namespace: String,
     path: String,
     name: String,
     full_name: String,
     identity: String,
     duration: Duration,
-    leads_until: Mutex<Option<Instant>>,
-    last_outage: Mutex<Option<Instant>>,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    leads_until: Option<Instant>,
+    last_outage: Option<Instant>,
+    /// Since when every round has failed, and the latest error.
+    failure: Option<(Instant, Error)>,
+    /// The Lease's last version, and when we first saw that version.
+    seen: Option<(String, Instant)>,
 }
 
 impl Election {
@@ -33,12 +43,12 @@ impl Election {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "diskmoor".to_owned());
         Self {
             path: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
+            namespace: namespace.to_owned(),
             name: options.lease_name.clone(),
             full_name: format!("{namespace}/{}", options.lease_name),
             identity: format!("{host}_{}", uuid::Uuid::new_v4()),
             duration: Duration::from_secs(options.lease_duration.as_secs()),
-            leads_until: Mutex::new(None),
-            last_outage: Mutex::new(None),
+            state: Mutex::default(),
             cluster,
         }
     }
@@ -52,56 +62,76 @@ impl Election {
         &self.identity
     }
 
-    pub(super) fn leads(&self) -> bool {
-        self.leads_until().is_some_and(|until| Instant::now() < until)
+    pub(super) fn namespace(&self) -> &str {
+        &self.namespace
     }
 
-    fn leads_until(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.leads_until.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn leads(&self) -> bool {
+        self.state().leads_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    /// Whether the Lease is known to exist, so that it need not be created.
+    pub(super) fn has_seen_lease(&self) -> bool {
+        self.state().seen.is_some()
+    }
+
+    /// Until when the API server last failed us, and so perhaps the kubelets too.
+    pub(super) fn last_outage(&self) -> Option<Instant> {
+        self.state().last_outage
+    }
+
+    /// The latest error, if every round has failed for at least `age`.
+    pub(super) fn failure_older_than(&self, age: Duration) -> Option<Error> {
+        let failure = self.state().failure.clone();
+        failure.filter(|(since, _)| since.elapsed() >= age).map(|(_, error)| error)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) async fn run(&self) -> Infallible {
-        let (mut seen, mut led, mut failing) = ((String::new(), Instant::now()), false, false);
+        let mut led = false;
         loop {
             let began = Instant::now();
-            let round = timeout(self.duration / 2, self.try_to_lead(&mut seen)).await;
-            // An outage lasts until the first round that is answered again.
-            if std::mem::take(&mut failing) {
-                self.note_outage();
-            }
-            let mut failed = |error: &str| {
-                failing = true;
-                self.note_outage();
-                tracing::warn!(lease = self.full_name, error, "cannot take or renew the Lease");
-                metrics::counter!("diskmoor_failover_errors_total", "in" => "election")
-                    .increment(1);
-            };
-            match round {
-                Ok(Ok(won)) => *self.leads_until() = won.then(|| began + self.duration * 2 / 3),
-                Ok(Err(error)) if error.kind() == ErrorKind::Conflict => {}
-                Ok(Err(error)) => failed(&error.to_string()),
-                Err(_) => failed("it took too long"),
-            }
+            let round = timeout(self.duration / 2, self.try_to_lead()).await.unwrap_or_else(|_| {
+                self.cluster.connection.replace();
+                Err(Error::new(ErrorKind::Timeout, "Kubernetes did not answer in time"))
+            });
+            self.note(round, began);
             if self.leads() != led {
                 led = !led;
                 let news = if led { "leading" } else { "no longer leading" };
                 tracing::info!(lease = self.full_name, identity = self.identity, "{news}");
             }
-            sleep(self.duration / 8).await;
+            // Counted from the start, so that a round that timed out is followed by the next at once.
+            sleep_until(began + self.duration / 8).await;
         }
     }
 
-    /// Until when the API server last failed us, and so perhaps the kubelets too.
-    pub(super) fn last_outage(&self) -> Option<Instant> {
-        *self.last_outage.lock().unwrap_or_else(PoisonError::into_inner)
+    fn note(&self, round: Result<bool>, began: Instant) {
+        let (mut state, now) = (self.state(), Instant::now());
+        let failing_since = state.failure.take().map(|(since, _)| since);
+        match round {
+            Ok(won) => state.leads_until = won.then(|| began + self.duration * 2 / 3),
+            Err(error) if error.kind() == ErrorKind::Conflict => {}
+            Err(error) => {
+                // The status loop repeats a failure that lasts, with its cure.
+                if failing_since.is_none() {
+                    tracing::warn!(lease = self.full_name, %error, "cannot take or renew the Lease");
+                }
+                metrics::counter!("diskmoor_failover_errors_total", "in" => "election")
+                    .increment(1);
+                state.failure = Some((failing_since.unwrap_or(began), error));
+            }
+        }
+        // An outage lasts until the first round that is answered again.
+        if failing_since.is_some() || state.failure.is_some() {
+            state.last_outage = Some(now);
+        }
     }
 
-    fn note_outage(&self) {
-        *self.last_outage.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
-    }
-
-    /// `seen` is the Lease's last version, and when we first saw that.
-    async fn try_to_lead(&self, seen: &mut (String, Instant)) -> Result<bool> {
+    async fn try_to_lead(&self) -> Result<bool> {
         let mut claim = json!({
             "metadata": { "name": self.name },
             "spec": {
@@ -113,13 +143,14 @@ impl Election {
         let Some(lease) = self.cluster.get::<Lease>(&self.path, &self.name).await? else {
             return self.cluster.create(&self.path, &claim).await.map(|()| true);
         };
-        if seen.0 != lease.metadata.resource_version {
-            *seen = (lease.metadata.resource_version.clone(), Instant::now());
-        }
+        let unchanged_for = {
+            let (mut state, version) = (self.state(), &lease.metadata.resource_version);
+            state.seen.take_if(|(seen, _)| seen != version);
+            state.seen.get_or_insert_with(|| (version.clone(), Instant::now())).1.elapsed()
+        };
         let holder = &lease.spec.holder_identity;
         if *holder != self.identity {
-            if !holder.is_empty() && seen.1.elapsed().as_secs() < lease.spec.lease_duration_seconds
-            {
+            if !holder.is_empty() && unchanged_for.as_secs() < lease.spec.lease_duration_seconds {
                 return Ok(false);
             }
             claim["spec"]["acquireTime"] = claim["spec"]["renewTime"].clone();
@@ -129,7 +160,7 @@ impl Election {
 
     /// Lets another replica lead at once.
     pub(super) async fn resign(&self) -> Result<()> {
-        *self.leads_until() = None;
+        self.state().leads_until = None;
         match self.cluster.get::<Lease>(&self.path, &self.name).await? {
             Some(lease) if lease.spec.holder_identity == self.identity => {
                 let vacant = json!({ "spec": { "holderIdentity": null } });

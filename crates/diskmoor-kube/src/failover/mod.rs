@@ -1,58 +1,64 @@
 //! The failover controller.
 //!
-//! `watch` fills the `roster`, `schedule` picks the Nodes that need a `pass`, and a pass reads the
-//! facts, lets `decide` choose, and has `act` write. `roster`, `decide` and `pods` do no I/O.
+//! Six loops run side by side, and share one [`Controller`]:
+//!
+//! | Loop | Its job |
+//! |---|---|
+//! | `watch` | Keeps the `cache` of Nodes, Leases and VolumeAttachments current |
+//! | `election` | Chooses the one replica that may write |
+//! | `confirm` | Asks the cloud about every Node in rounds, which builds each Node's `evidence` |
+//! | `record` | Stores that evidence on the Nodes, and warns of what disagrees |
+//! | `status` | Says how many Nodes are protected (`coverage`), and what stops the controller |
+//! | `schedule` | Gives a `pass` to each Node that is silent, deleted or out of service |
+//!
+//! A pass reads the facts, lets `decide` choose one step, and has `act` write it. `cache`,
+//! `coverage`, `decide`, `evidence`, `pods` and `stand_in` do no I/O and read no clock.
 
 mod act;
+mod cache;
+mod confirm;
+mod controller;
+mod coverage;
 mod decide;
 mod election;
+mod events;
+mod evidence;
 mod options;
 mod pass;
+mod permissions;
 mod pods;
-mod report;
-mod roster;
+mod record;
 mod schedule;
+#[cfg(test)]
+mod simulation;
+mod stand_in;
+mod status;
+mod view;
 mod watch;
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use diskmoor_core::{Result, VolumeProvider};
 pub use options::{FailoverOptions, NodeLimit};
 use tokio::time::timeout;
-use tokio_util::task::TaskTracker;
 
-use self::{election::Election, roster::Roster};
+use self::controller::Controller;
 use crate::Cluster;
 
+/// A read of one object that takes longer than this has most likely met a dead API server. Writes
+/// keep their longer deadline, since an admission webhook can take 10 s to time out.
+const READ_LIMIT: Duration = Duration::from_secs(5);
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 
 /// Takes a Node out of service once its Lease has stalled and the cloud says that its machine is
-/// stopped or gone, and returns it when it is back and clean.
+/// stopped or gone, and returns it to service when it is back.
 ///
-/// It only reads from the cloud. Its state is an annotation on the Node, so it can be killed at any
-/// step. Run several: they elect a leader. Metrics go to the `metrics` facade.
+/// It confirms beforehand that each Node's instance is that Node's machine, and leaves a Node alone
+/// if the evidence disagrees. It only reads from the cloud. Its state is in annotations on the
+/// Nodes, so it can be killed at any step. Run several: they elect a leader. Metrics go to the
+/// `metrics` facade.
 #[derive(Debug)]
-pub struct Failover(Arc<Shared>);
-
-#[derive(Debug)]
-struct Shared {
-    cluster: Cluster,
-    provider: Arc<dyn VolumeProvider>,
-    options: FailoverOptions,
-    election: Election,
-    roster: Mutex<Roster>,
-    /// The Events that are being written.
-    events: TaskTracker,
-}
-
-impl Shared {
-    fn roster(&self) -> MutexGuard<'_, Roster> {
-        self.roster.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub struct Failover(Arc<Controller>);
 
 impl Failover {
     /// Checks `options`, and sends nothing.
@@ -62,10 +68,8 @@ impl Failover {
         options: FailoverOptions,
     ) -> Result<Self> {
         options.check()?;
-        let election = Election::new(cluster.clone(), &options);
-        let roster = Mutex::new(Roster::new(options.stall_after));
-        let events = TaskTracker::new();
-        Ok(Self(Arc::new(Shared { cluster, provider, options, election, roster, events })))
+        let cluster = Cluster { read_limit: READ_LIMIT, ..cluster };
+        Ok(Self(Arc::new(Controller::new(cluster, provider, options, decide::decide))))
     }
 
     /// A handle for a readiness probe.
@@ -78,22 +82,26 @@ impl Failover {
     ///
     /// Dropping the future is safe too, but another replica then waits for the Lease to run out.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let shared = &*self.0;
-        let (cloud, enforce) = (shared.provider.name(), shared.options.enforce);
+        let controller = &*self.0;
+        let (cloud, enforce) = (controller.provider.name(), controller.options.enforce);
         tracing::info!(cloud, enforce, "watching Nodes");
         tokio::select! {
+            biased;
             () = stop => {}
-            never = watch::run(shared) => match never {},
-            never = shared.election.run() => match never {},
-            never = schedule::run(shared) => match never {},
+            never = watch::run(controller) => match never {},
+            never = controller.election.run() => match never {},
+            never = confirm::run(controller) => match never {},
+            never = record::run(controller) => match never {},
+            never = status::run(controller) => match never {},
+            never = schedule::run(controller) => match never {},
         }
-        shared.events.close();
+        controller.events.close();
         let (resigned, written) = tokio::join!(
-            timeout(STOP_LIMIT, shared.election.resign()),
-            timeout(STOP_LIMIT, shared.events.wait()),
+            timeout(STOP_LIMIT, controller.election.resign()),
+            timeout(STOP_LIMIT, controller.events.wait()),
         );
         if written.is_err() {
-            tracing::warn!(events = shared.events.len(), "stopping with Events unwritten");
+            tracing::warn!(events = controller.events.len(), "stopping with Events unwritten");
         }
         if !matches!(resigned, Ok(Ok(()))) {
             tracing::warn!("cannot give up the leader's Lease, which will run out by itself");
@@ -104,11 +112,12 @@ impl Failover {
 
 /// Tells whether a [`Failover`] can see its cluster.
 #[derive(Clone, Debug)]
-pub struct Readiness(Arc<Shared>);
+pub struct Readiness(Arc<Controller>);
 
 impl Readiness {
-    /// Whether every watch is up. A replica that does not lead is ready too.
+    /// Whether every watch is up. A replica that does not lead is ready too, and so is one that
+    /// cannot reach the cloud: the metric `diskmoor_failover_cannot_work` tells of that.
     pub fn is_ready(&self) -> bool {
-        self.0.roster().is_current()
+        self.0.cache().is_current()
     }
 }

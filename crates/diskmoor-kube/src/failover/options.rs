@@ -17,9 +17,11 @@ pub struct FailoverOptions {
     pub enforce: bool,
     /// The Nodes to look after. All, by default.
     pub selector: NodeSelector,
-    /// How many of them may have an out-of-service taint at once. The default is 20%.
+    /// How many of them may have an out-of-service taint at once. Nodes that had no volume are
+    /// counted apart, under the same limit. The default is 20%.
     pub max_nodes_out: NodeLimit,
-    /// Whether to finish the deletion of terminating pods, which saves up to 20 s. On by default.
+    /// Whether to delete the pods that Kubernetes is evicting, which saves up to 20 s, and those
+    /// that it has failed to evict. On by default.
     pub delete_pods: bool,
     /// How long a Node's Lease must stand still before the cloud is asked. The default is 12 s,
     /// for kubelets that renew every 10 s.
@@ -30,6 +32,9 @@ pub struct FailoverOptions {
     pub lease_namespace: Option<String>,
     /// How long a silent leader keeps the lead: from 3 s to an hour, and 15 s by default.
     pub lease_duration: Duration,
+    /// Whether to create a short-lived stand-in for a Node that is deleted with volumes attached.
+    /// Without one, Kubernetes frees them after about seven minutes. On by default.
+    pub stand_ins: bool,
 }
 
 impl Default for FailoverOptions {
@@ -43,6 +48,7 @@ impl Default for FailoverOptions {
             lease_name: "diskmoor-failover".to_owned(),
             lease_namespace: None,
             lease_duration: Duration::from_secs(15),
+            stand_ins: true,
         }
     }
 }

@@ -1,188 +1,287 @@
-//! One look at one Node: read the facts, decide, and take at most one step.
+//! One pass over one Node: read the facts, decide, and take at most one step.
 
 use std::time::Duration;
 
-use diskmoor_core::{ErrorKind, InstanceId, Result};
+use diskmoor_core::{DiskId, Error, ErrorKind, Presence, Result};
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Shared,
-    act::Subject,
-    decide::{Action, Facts, Hold, NodeView, Power, Pulse, Step, decide},
-    pods::{self, Terminating},
-    report::Notice,
+    act::Target,
+    cache::Group,
+    controller::Controller,
+    decide::{Facts, LeaseState, Power, Step, Workload},
+    events::{Notice, REPEAT_AFTER},
+    pods::{self, Evictions},
+    view::NodeView,
 };
 use crate::{
-    marks::{self, Mark},
+    identity::Mismatch,
+    lookup::{self, Answer, Effort, NoAnswer, SIDE_QUESTION_LIMIT},
+    marks::TaintState,
     wire::{self, Lease, Node, Pod},
 };
 
 const CLOUD_LIMIT: Duration = Duration::from_secs(30);
-/// Less than a tick of the schedule, so as not to miss the next one.
+/// Less than a tick of the schedule, so that the next tick is not missed.
 const SOON: Duration = Duration::from_millis(100);
-/// For this long after the taint shows, pods are looked at [`SOON`].
+/// For this long after the taint shows, the pods are read again [`SOON`].
 const EVICTION_TIME: Duration = Duration::from_secs(20);
 const USUAL: Duration = Duration::from_secs(2);
 const SLOWEST: Duration = Duration::from_secs(30);
 
-/// What one pass leaves for the next. Losing it costs a moment, or repeats an Event.
+/// What one pass leaves for the next. If it is lost, a wait starts again or an Event is repeated.
 #[derive(Debug, Default)]
-pub(super) struct Memo {
-    told: Vec<Notice>,
-    terminating: Terminating,
+pub(super) struct History {
+    told: Vec<(Notice, Instant)>,
+    evictions: Evictions,
     out_since: Option<Instant>,
     back_since: Option<Instant>,
-    /// Since when the Lease has counted as moving while the old machine was off.
-    replaced_since: Option<Instant>,
+}
+
+/// A step, and the facts behind it that its Event and its write need.
+struct Decision {
+    step: Step,
+    lease: LeaseState,
+    place: Option<Group>,
 }
 
 /// Gives the time until the next pass.
-pub(super) async fn run(shared: &Shared, name: &str, memo: &mut Memo) -> Duration {
-    match look(shared, name, memo).await {
+pub(super) async fn run(controller: &Controller, name: &str, history: &mut History) -> Duration {
+    let mut pass = Pass { controller, name, history };
+    match pass.run().await {
         Ok(pause) => pause,
         Err(error) if error.kind() == ErrorKind::Conflict => {
-            tracing::debug!(node = name, %error, "something changed under us");
+            tracing::debug!(node = name, %error, "the Node or a pod changed during the step");
             SOON
         }
         Err(error) => {
             tracing::warn!(node = name, %error, "a step failed, and will be tried again");
             metrics::counter!("diskmoor_failover_errors_total", "in" => "step").increment(1);
-            slow_pace(shared, name, memo)
+            pass.slow_pace()
         }
     }
 }
 
-/// The longer a Node has been silent, or back and still tainted, the less often it is looked at.
-fn slow_pace(shared: &Shared, name: &str, memo: &Memo) -> Duration {
-    let unchanged = match memo.back_since {
-        Some(since) => since.elapsed(),
-        None => shared.roster().silence(name, Instant::now()),
-    };
-    (unchanged / 10).clamp(USUAL, SLOWEST)
+struct Pass<'a> {
+    controller: &'a Controller,
+    name: &'a str,
+    history: &'a mut History,
 }
 
-async fn look(shared: &Shared, name: &str, memo: &mut Memo) -> Result<Duration> {
-    let node: Option<Node> = shared.cluster.get(wire::NODES, name).await?;
-    let remembered = shared
-        .roster()
-        .nodes
-        .get(name)
-        .and_then(|entry| Some((entry.view.clone(), entry.deleted.clone()?)));
-    let (view, labels) = match (&node, remembered) {
-        (Some(node), _) => {
-            (NodeView::new(node, &shared.options, shared.election.lease()), Default::default())
+impl Pass<'_> {
+    async fn run(&mut self) -> Result<Duration> {
+        let Self { controller, name, .. } = *self;
+        let permit = controller.readers.acquire().await;
+        let node: Option<Node> = controller.cluster.get(wire::NODES, name).await?;
+        let Some(view) = self.view(node.as_ref()) else { return Ok(USUAL) };
+
+        let is_out = node.is_some() && matches!(view.taint, TaintState::Ours(_));
+        let needs_pods = match &node {
+            Some(_) => view.taint.record().is_some(),
+            None => view.is_managed() && controller.cache().attachments_on(name).held > 0,
+        };
+        let pods = if needs_pods { controller.cluster.pods_on(name).await? } else { Vec::new() };
+        let deletable = match node.as_ref().filter(|_| is_out) {
+            Some(node) => self.history.evictions.deletable(node, &pods, Instant::now()),
+            None => {
+                self.history.evictions = Evictions::default();
+                Vec::new()
+            }
+        };
+        let workload = Workload { deletable: deletable.len(), ..pods::workload(&pods) };
+        let out_since = self.history.out_since.unwrap_or_else(Instant::now);
+        self.history.out_since = is_out.then_some(out_since);
+
+        let mut decision = self.decide(&view, node.is_none(), workload, Power::NotAsked);
+        let mut outcome = None;
+        if decision.step == Step::AskCloud {
+            // A watch can lag without breaking, so the Lease is read directly before it counts.
+            if decision.lease == LeaseState::Stalled
+                && let Some(lease) =
+                    controller.cluster.get::<Lease>(wire::NODE_LEASES, name).await?
+                && !controller.cache().agrees_with(&lease)
+            {
+                return Ok(USUAL);
+            }
+            drop(permit);
+            let power = match outcome.insert(self.ask_cloud(&view, is_out).await?) {
+                Ok(answer) => Power::Is(answer.power),
+                Err(NoAnswer::NoInstance(_)) => Power::NoInstance,
+                Err(NoAnswer::Failed(_)) => Power::Failed,
+            };
+            decision = self.decide(&view, node.is_none(), workload, power);
         }
-        (None, Some(remembered)) => remembered,
-        // The watch will show the deletion.
-        (None, None) => return Ok(USUAL),
-    };
+        let back_since = self.history.back_since.unwrap_or_else(Instant::now);
+        self.history.back_since = (decision.lease == LeaseState::Moving).then_some(back_since);
 
-    let is_ours = node.is_some() && matches!(view.mark, Mark::Ours(_));
-    let pods = if is_ours { shared.cluster.pods_on(name).await? } else { Vec::new() };
-    let deletable = match &node {
-        Some(node) => memo.terminating.deletable(node, &pods, Instant::now()),
-        None => Vec::new(),
-    };
-    let stays = |pod: &&Pod| marks::tolerates(pod) && !pod.metadata.is_terminating();
-    let leaving = pods.iter().filter(|pod| !stays(pod) && !pods::is_finished(pod)).count();
-    memo.out_since = is_ours.then(|| memo.out_since.unwrap_or_else(Instant::now));
+        let identity = controller.cache().identity(name);
+        let target = Target {
+            controller,
+            name,
+            node: node.as_ref(),
+            view: &view,
+            identity,
+            evidence: self.evidence(decision.lease, outcome.as_ref()),
+            instance: outcome.and_then(Result::ok).map(|answer| answer.name),
+            place: decision.place,
+        };
+        let is_waiting = decision.step == Step::Wait;
+        match decision.step {
+            Step::Act(action) if controller.options.enforce => {
+                target.act(action, &deletable).await?;
+                return Ok(Duration::ZERO);
+            }
+            Step::Act(action) => self.tell(&target, Notice::Would(action)),
+            // The `record` loop warns of these, for every Node that still exists.
+            Step::Hold(hold) if hold.is_about_identity() && node.is_some() => {}
+            Step::Hold(hold) => self.tell(&target, Notice::Held(hold)),
+            Step::Forget => controller.cache().forget(name),
+            Step::Wait | Step::AskCloud => {}
+        }
+        let keeps_volumes = |pod: &&Pod| pods::stays(pod) && pod.claims().next().is_some();
+        for pod in pods.iter().filter(keeps_volumes).filter(|_| is_out) {
+            self.tell(&target, Notice::Tolerates(pod.metadata.full_name()));
+        }
 
-    let next_step = |power| {
-        let mut roster = shared.roster();
-        let mut load = roster.attachments_on(name);
-        load.terminating = pods.iter().filter(|pod| pod.metadata.is_terminating()).count();
-        (load.leaving, load.deletable) = (leaving, deletable.len());
-        let pulse = roster.pulse(name, Instant::now());
-        let has_room = roster.has_room(name, shared.options.max_nodes_out);
-        let facts = Facts { node: &view, deleted: node.is_none(), pulse, power, load, has_room };
-        let step = decide(facts, &shared.options);
-        // Under the lock that `has_room` was read with, so that two Nodes never get one place.
+        let is_evicting = is_out && workload.leaving > 0 && out_since.elapsed() < EVICTION_TIME;
+        Ok(if is_waiting && is_evicting && controller.options.delete_pods {
+            SOON
+        } else if node.is_some() && view.is_bare_stand_in() && !view.terminating {
+            USUAL
+        } else {
+            self.slow_pace()
+        })
+    }
+
+    /// The Node as just read, or as last seen if it is deleted. It is `None` while the watch is
+    /// behind the read, since the evidence in the cache may then be about another machine.
+    fn view(&self, node: Option<&Node>) -> Option<NodeView> {
+        let cache = self.controller.cache();
+        let cached = cache.nodes.get(self.name)?;
+        let Some(node) = node else { return cached.deleted.then(|| cached.view.clone()) };
+        let (view, cached) = (self.controller.view_of(node), &cached.view);
+        (view.uid == cached.uid && view.ids == cached.ids && view.stored == cached.stored)
+            .then_some(view)
+    }
+
+    /// Decides, and reserves a place under the same lock, so that two Nodes never get one place.
+    fn decide(&self, view: &NodeView, deleted: bool, pods: Workload, power: Power) -> Decision {
+        let Self { controller, name, .. } = *self;
+        let (mut cache, now) = (controller.cache(), Instant::now());
+        let lease = cache.lease_state(name, now);
+        let Some(entry) = cache.nodes.get(name).filter(|it| it.view.ids == view.ids) else {
+            return Decision { step: Step::Wait, lease, place: None };
+        };
+        let Workload { attachments, held, .. } = cache.attachments_on(name);
+        let place = cache.place_for(name, controller.options.max_nodes_out);
+        let since = |moment: Option<Instant>| moment.map_or(Duration::ZERO, |then| now - then);
+        let facts = Facts {
+            node: view,
+            deleted,
+            lease,
+            power,
+            trust: entry.evidence.trust(&view.ids),
+            outlives_instance: entry.evidence.outlives_instance(),
+            workload: Workload { attachments, held, ..pods },
+            has_room: place.is_some(),
+            back_for: since(self.history.back_since),
+            stand_ins: entry.stand_ins.count,
+            since_stand_in: since(entry.stand_ins.changed),
+        };
+        let step = (controller.decide)(&facts, &controller.options);
         match step {
             Step::Act(action) if action.takes_out() => {
-                roster.set_admitted(name, shared.options.enforce)
+                cache.reserve(name, place.filter(|_| controller.options.enforce));
             }
             Step::AskCloud => {}
-            _ if node.is_some() && view.out => {}
-            _ => roster.set_admitted(name, false),
+            // Our taint is on the Node, and the watch has yet to show it.
+            _ if !deleted && view.out => {}
+            _ => cache.reserve(name, None),
         }
-        (step, pulse)
-    };
-
-    let (mut step, mut pulse) = next_step(Power::NotAsked);
-    let (mut power, mut answer) = (Power::NotAsked, String::new());
-    if step == Step::AskCloud {
-        // A watch can lag or hang without breaking, so its silence is checked with a plain read.
-        if pulse == Pulse::Stalled
-            && let Some(lease) = shared.cluster.get::<Lease>(wire::NODE_LEASES, name).await?
-            && !shared.roster().agrees_with(&lease)
-        {
-            return Ok(USUAL);
-        }
-        (power, answer) = ask_cloud(shared, &view.provider_id).await;
-        (step, pulse) = next_step(power);
+        Decision { step, lease, place }
     }
 
-    // A Lease counts as moving for a while after its machine stops. Only a renewal made since then
-    // shows another machine.
-    memo.replaced_since = (step == Step::Act(Action::HandOver))
-        .then(|| memo.replaced_since.unwrap_or_else(Instant::now));
-    if memo.replaced_since.is_some_and(|since| !shared.roster().renewed_after(name, since + USUAL))
-    {
-        return Ok(USUAL);
+    /// Asks about the Node's machine, and adds the answer to the evidence. It is a conflict if the
+    /// evidence has moved on meanwhile, since a step must rest on one answer.
+    async fn ask_cloud(&self, view: &NodeView, is_out: bool) -> Result<Result<Answer, NoAnswer>> {
+        let (provider, asked_at) = (&*self.controller.provider, Instant::now());
+        let known = self.controller.cache().identity(self.name);
+        let asking =
+            timeout(CLOUD_LIMIT, lookup::ask(provider, &view.ids, known.as_ref(), Effort::Full));
+        let mut outcome = asking.await.unwrap_or_else(|_| Err(NoAnswer::timed_out()));
+        if let Ok(answer) = &mut outcome {
+            if answer.power.is_gone() {
+                answer.scope = lookup::scope(provider).await;
+            }
+            if answer.power.is_stopped_or_gone() && answer.mismatch.is_none() && !is_out {
+                answer.mismatch = self.other_holder(view, answer).await;
+            }
+        }
+        let label = outcome.as_ref().map_or_else(|_| "error".to_owned(), |it| it.power.to_string());
+        metrics::counter!("diskmoor_failover_cloud_checks_total", "answer" => label).increment(1);
+        let mut cache = self.controller.cache();
+        if !cache.saw_answer(self.name, &view.ids, outcome.clone(), asked_at, Instant::now()) {
+            return Err(Error::new(ErrorKind::Conflict, "the cloud's answer is out of date"));
+        }
+        Ok(outcome)
     }
 
-    memo.back_since =
-        (pulse == Pulse::Beating).then(|| memo.back_since.unwrap_or_else(Instant::now));
-
-    let lease = match pulse {
-        Pulse::Stalled => format!(
-            "has not changed for {} s",
-            shared.roster().silence(name, Instant::now()).as_secs()
-        ),
-        Pulse::Beating => "is being renewed".to_owned(),
-        Pulse::Unsure => "has not been watched for long".to_owned(),
-    };
-    let evidence = format!("The Node's Lease {lease}{answer}.");
-    let subject = Subject { shared, name, node: node.as_ref(), view: &view, labels, evidence };
-    let mut notices = Vec::new();
-    match step {
-        Step::Act(action) if shared.options.enforce => {
-            subject.act(action, &deletable).await?;
-            return Ok(Duration::ZERO);
-        }
-        Step::Act(action) => notices.push(Notice::Would(action)),
-        Step::Hold(Hold::NotOff) => notices.push(Notice::NotOff(power)),
-        Step::Hold(hold) => notices.push(Notice::Held(hold)),
-        Step::Forget => shared.roster().forget(name),
-        Step::Wait | Step::AskCloud => {}
-    }
-    let keeping_volumes = pods.iter().filter(stays).filter(|pod| pod.claims().next().is_some());
-    notices.extend(keeping_volumes.map(|pod| Notice::Tolerates(pod.metadata.full_name())));
-    for notice in notices {
-        if !memo.told.contains(&notice) {
-            subject.tell(&notice);
-            memo.told.push(notice);
-        }
+    /// Catches a machine that took the Node over since the last round and left no sign on it: the
+    /// cloud shows one of the Node's volumes on an instance that no Node names. A volume that the
+    /// cloud cannot read, such as another driver's, is no evidence either way.
+    async fn other_holder(&self, view: &NodeView, answer: &Answer) -> Option<Mismatch> {
+        let disks: Vec<_> = view.volume_handles.iter().map(DiskId::new).collect();
+        let reading = self.controller.provider.inspect_disks(&disks);
+        let found = timeout(SIDE_QUESTION_LIMIT, reading).await.ok()?;
+        let cache = self.controller.cache();
+        let exclusive = found.into_values().filter_map(|disk| match disk {
+            Ok(Presence::Present(disk)) if !disk.shareable && disk.holders.len() == 1 => {
+                disk.holders.into_keys().next()
+            }
+            _ => None,
+        });
+        let is_named = |holder: &_| {
+            let mut known = cache.nodes.values().filter_map(|entry| entry.evidence.identity());
+            *holder == answer.instance || known.any(|identity| identity.is_of(holder))
+        };
+        let other = exclusive.into_iter().find(|holder| !is_named(holder))?;
+        Some(Mismatch::DiskHolder { other: other.to_string() })
     }
 
-    let just_out = memo.out_since.is_some_and(|since| since.elapsed() < EVICTION_TIME);
-    let hurry = step == Step::Wait && shared.options.delete_pods && leaving > 0 && just_out;
-    Ok(if hurry { SOON } else { slow_pace(shared, name, memo) })
-}
-
-/// The answer, and the same as the end of a sentence.
-async fn ask_cloud(shared: &Shared, instance: &str) -> (Power, String) {
-    let (cloud, instance) = (shared.provider.name(), InstanceId::new(instance));
-    let answer = match timeout(CLOUD_LIMIT, shared.provider.power_state(&instance)).await {
-        Ok(answer) => answer.map_err(|error| error.to_string()),
-        Err(_) => Err("no answer in time".to_owned()),
-    };
-    let label = answer.as_ref().map_or_else(|_| "error".to_owned(), ToString::to_string);
-    metrics::counter!("diskmoor_failover_cloud_checks_total", "answer" => label).increment(1);
-    match answer {
-        Ok(power) => (Power::Is(power), format!(", and {cloud} says that {instance} is {power}")),
-        Err(error) => {
-            (Power::Failed, format!(", and asking {cloud} about {instance} failed: {error}"))
+    fn evidence(&self, lease: LeaseState, outcome: Option<&Result<Answer, NoAnswer>>) -> String {
+        let lease = match lease {
+            LeaseState::Stalled => {
+                let silence = self.controller.cache().silence(self.name, Instant::now());
+                format!("has not changed for {} s", silence.as_secs())
+            }
+            LeaseState::Moving => "is being renewed".to_owned(),
+            LeaseState::Unknown => "has not been watched for long".to_owned(),
+        };
+        match outcome {
+            Some(outcome) => {
+                let cloud = lookup::describe(self.controller.provider.name(), outcome);
+                format!("The Node's Lease {lease}, and {cloud}.")
+            }
+            None => format!("The Node's Lease {lease}."),
         }
+    }
+
+    /// Writes an Event, unless the same one was written lately.
+    fn tell(&mut self, target: &Target<'_>, notice: Notice) {
+        let told = &mut self.history.told;
+        told.retain(|(_, at)| at.elapsed() < REPEAT_AFTER);
+        if told.iter().all(|(earlier, _)| *earlier != notice) {
+            target.tell(&notice);
+            told.push((notice, Instant::now()));
+        }
+    }
+
+    /// The longer a Node has been silent, or back and still tainted, the longer the pause.
+    fn slow_pace(&self) -> Duration {
+        let unchanged = match self.history.back_since {
+            Some(since) => since.elapsed(),
+            None => self.controller.cache().silence(self.name, Instant::now()),
+        };
+        (unchanged / 10).clamp(USUAL, SLOWEST)
     }
 }

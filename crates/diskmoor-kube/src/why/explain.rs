@@ -4,11 +4,12 @@ use diskmoor_core::Presence;
 
 use super::{
     Cause, VolumeDiagnosis,
-    inquiry::{ClaimFacts, Inquiry, NodeFacts},
+    facts::{ClaimFacts, Facts, NodeFacts},
 };
 use crate::{
-    marks::{self, Mark, Skip},
-    wire::{Attachment, Node, Pod},
+    identity::Mismatch,
+    marks::{self, Skip, TaintState},
+    wire::{Attachment, Pod},
 };
 
 const ASK_THE_DRIVER: &str = "Check that the driver's controller runs on a live Node, and read its log. Do not remove the VolumeAttachment's finalizer: the disk would stay attached in the cloud.";
@@ -30,14 +31,14 @@ impl Verdict {
     }
 }
 
-pub(super) fn explain(inquiry: &Inquiry, claim: &ClaimFacts) -> VolumeDiagnosis {
-    let Verdict { cause, explanation, advice, command } = judge(inquiry, claim);
-    let facts = facts(inquiry, claim);
+pub(super) fn explain(all: &Facts, claim: &ClaimFacts) -> VolumeDiagnosis {
+    let Verdict { cause, explanation, advice, command } = judge(all, claim);
+    let facts = facts(all, claim);
     VolumeDiagnosis { claim: claim.name.clone(), cause, explanation, facts, advice, command }
 }
 
-fn judge(inquiry: &Inquiry, claim: &ClaimFacts) -> Verdict {
-    let (pod, home) = (&inquiry.pod.metadata, &inquiry.pod.spec.node_name);
+fn judge(all: &Facts, claim: &ClaimFacts) -> Verdict {
+    let (pod, home) = (&all.pod.metadata, &all.pod.spec.node_name);
     if !claim.exists {
         return verdict(
             Cause::Unbound,
@@ -67,12 +68,12 @@ fn judge(inquiry: &Inquiry, claim: &ClaimFacts) -> Verdict {
         if other.metadata.is_terminating() {
             return detaching(other);
         }
-        if let Some(holder) = inquiry.nodes.get(name) {
-            return node_trouble(name, holder, claim)
+        if let Some(holder) = all.nodes.get(name) {
+            return node_trouble(all, name, holder, claim)
                 .unwrap_or_else(|| in_use(name, holder, claim));
         }
     }
-    let Some(node) = inquiry.nodes.get(home) else {
+    let Some(node) = all.nodes.get(home) else {
         return verdict(
             Cause::Unscheduled,
             "The pod has no Node yet, so nothing is attached for it.",
@@ -81,8 +82,8 @@ fn judge(inquiry: &Inquiry, claim: &ClaimFacts) -> Verdict {
         .run(format!("kubectl describe pod -n {} {}", pod.namespace, pod.name));
     };
     let own = own.first().copied();
-    node_trouble(home, node, claim)
-        .or_else(|| cloud_trouble(node, claim, own))
+    node_trouble(all, home, node, claim)
+        .or_else(|| cloud_trouble(all, node, claim, own))
         .unwrap_or_else(|| progress(home, own))
 }
 
@@ -109,9 +110,10 @@ fn in_use(name: &str, holder: &NodeFacts, claim: &ClaimFacts) -> Verdict {
 }
 
 /// What is wrong with a Node that has the volume or should get it.
-fn node_trouble(name: &str, facts: &NodeFacts, claim: &ClaimFacts) -> Option<Verdict> {
-    let is_off = matches!(&facts.power, Some(Ok(power)) if power.is_stopped_or_gone());
-    let machine = machine(facts);
+fn node_trouble(all: &Facts, name: &str, facts: &NodeFacts, claim: &ClaimFacts) -> Option<Verdict> {
+    let doubt = all.doubt(facts, claim).filter(|_| facts.is_off());
+    let is_off = facts.is_off() && doubt.is_none();
+    let (state, machine) = (facts.state(), facts.machine());
     let Some(node) = &facts.node else {
         let advice = if is_off {
             "Wait. `diskmoor failover --enforce` cuts this short for a Node whose deletion it saw."
@@ -134,42 +136,63 @@ fn node_trouble(name: &str, facts: &NodeFacts, claim: &ClaimFacts) -> Option<Ver
             "Read that kubelet's log, or start it with enableControllerAttachDetach set to true.",
         ));
     }
-    if marks::is_out(node) && (is_off || matches!(Mark::of(node), Mark::Ours(_))) {
-        return Some(failing_over(name, facts, claim, is_off && !marks::kubelet_reports(node)));
+    if marks::is_out(node) && (is_off || matches!(TaintState::of(node), TaintState::Ours(_))) {
+        return Some(failing_over(name, facts, claim, is_off && facts.is_silent()));
     }
-    Some(match (marks::kubelet_reports(node), is_off) {
-        (_, false) if node.is_ready() => return None,
-        (true, true) => verdict(
+    Some(match (facts.is_silent(), facts.is_off(), doubt) {
+        // A healthy Node's volume is where it should be, whatever the cloud says of the wrong machine.
+        (false, false, _) | (false, _, Some(_)) if node.is_ready() => return None,
+        (_, _, Some(doubt)) => verdict(
             Cause::NodeMayWrite,
             format!(
-                "The kubelet of Node {name} reported lately, yet {machine}. Either it stopped within the last minute, or these credentials see another account."
+                "Node {name} {state}, and {machine}. That may be another machine, as {doubt}. So the Node may still write to the volume."
             ),
-            "Ask again in a minute, and check the account if this has not changed.",
+            format!(
+                "Check the credentials' account, and find the Node's real machine. Until that is off, do not taint the Node or force-delete its pods. {}.",
+                Mismatch::CURE
+            ),
         ),
-        (_, false) => verdict(
+        (false, true, None) => verdict(
             Cause::NodeMayWrite,
             format!(
-                "Node {name} is not Ready, and {machine}, so it may still write to the volume."
+                "The kubelet of Node {name} reported lately, yet {machine}. Either it stopped moments ago, or the Node names the wrong instance."
             ),
+            "Ask again in a minute, and check the Node's providerID if this has not changed.",
+        ),
+        (_, false, None) => verdict(
+            Cause::NodeMayWrite,
+            format!("Node {name} {state}, and {machine}, so it may still write to the volume."),
             "Repair the machine, or power it off and ask again. Until it is off, do not taint it or force-delete its pods.",
         ),
-        (false, true) => {
-            let automatic = match skip {
-                Some(skip) => format!("`diskmoor failover` skips it, as {}", skip.explain()),
-                None => "`diskmoor failover --enforce` does both for you".to_owned(),
-            };
-            verdict(
-                Cause::NodeOff,
-                format!("Node {name} is not Ready, and {machine}. Kubernetes waits for an unmount that will never be reported."),
-                format!("Be sure that these credentials see the Node's account. Then take it out of service, and remove the taint once it is back. {automatic}."),
-            )
-            .run(format!("kubectl taint node {name} {}", marks::taint_argument()))
-        }
+        (true, true, None) => node_off(name, facts, skip)
+            .run(format!("kubectl taint node {name} {}", marks::taint_argument())),
     })
 }
 
+fn node_off(name: &str, facts: &NodeFacts, skip: Option<Skip>) -> Verdict {
+    let state = format!("Node {name} {}, and {}.", facts.state(), facts.machine());
+    if facts.is_over_limit() {
+        return verdict(
+            Cause::LimitReached,
+            format!(
+                "{state} `diskmoor failover` leaves it in service, as --max-nodes-out is reached."
+            ),
+            "Delete Nodes that are out for good, or raise the limit. Or take this one out of service yourself, and remove the taint once it is back.",
+        );
+    }
+    let automatic = match skip {
+        Some(skip) => format!("`diskmoor failover` skips it, as {}", skip.explain()),
+        None => "`diskmoor failover --enforce` does both for you".to_owned(),
+    };
+    verdict(
+        Cause::NodeOff,
+        format!("{state} Kubernetes waits for an unmount that will never be reported."),
+        format!("Take the Node out of service, and remove the taint once it is back. {automatic}."),
+    )
+}
+
 fn failing_over(name: &str, facts: &NodeFacts, claim: &ClaimFacts, is_off: bool) -> Verdict {
-    let state = format!("Node {name} is out of service, and {}.", machine(facts));
+    let state = format!("Node {name} is out of service, and {}.", facts.machine());
     let Some(pod) =
         users(facts, claim).find(|pod| marks::tolerates(pod) && !pod.metadata.is_terminating())
     else {
@@ -191,6 +214,7 @@ fn failing_over(name: &str, facts: &NodeFacts, claim: &ClaimFacts, is_off: bool)
 }
 
 fn cloud_trouble(
+    all: &Facts,
     home: &NodeFacts,
     claim: &ClaimFacts,
     own: Option<&Attachment>,
@@ -203,20 +227,18 @@ fn cloud_trouble(
             "Check that these credentials see the right account. If so, the disk was deleted: restore it from a snapshot.",
         ));
     };
-    let instance = home.resolved.as_ref()?;
+    let instance = home.instance()?;
     if disk.holders.contains_key(instance) {
         return None;
     }
     if let Some(holder) = disk.holders.keys().next().filter(|_| !claim.shared) {
         let explanation = format!(
-            "The cloud shows the disk on {holder}, and no VolumeAttachment does, so Kubernetes will never detach it."
+            "The cloud shows the disk on {}, and no VolumeAttachment does, so Kubernetes will never detach it.",
+            all.name_of(holder)
         );
         let advice = "Look at that holder. This command names the detach that is safe, if one is.";
-        let quoted = disk.id.as_str().replace('\'', r"'\''");
-        return Some(
-            verdict(Cause::CloudDisagrees, explanation, advice)
-                .run(format!("diskmoor disk '{quoted}'")),
-        );
+        let command = shlex::try_join(["diskmoor", "disk", disk.id.as_str()]).ok();
+        return Some(Verdict { command, ..verdict(Cause::CloudDisagrees, explanation, advice) });
     }
     own.filter(|own| own.status.attached && !own.metadata.is_terminating()).map(|_| {
         verdict(
@@ -265,21 +287,15 @@ fn detaching(attachment: &Attachment) -> Verdict {
     verdict(Cause::Detaching, explanation, ASK_THE_DRIVER)
 }
 
-fn machine(node: &NodeFacts) -> String {
-    match (&node.instance, &node.power) {
-        (Some(instance), Some(Ok(power))) => format!("the cloud says that {instance} is {power}"),
-        (Some(instance), Some(Err(error))) => {
-            format!("the power of {instance} is not known ({error})")
-        }
-        (Some(instance), None) => format!("the cloud was not asked about {instance}"),
-        (None, _) => "nothing names its instance".to_owned(),
-    }
-}
-
-fn facts(inquiry: &Inquiry, claim: &ClaimFacts) -> Vec<String> {
+fn facts(all: &Facts, claim: &ClaimFacts) -> Vec<String> {
     let mut facts = Vec::new();
     if let (Some(volume), Some(disk)) = (&claim.volume, &claim.disk) {
-        facts.push(format!("Volume {volume} is disk {disk}"));
+        facts.push(match (claim.cloud, &claim.in_cloud) {
+            (None, None) => format!(
+                "Volume {volume} has the handle {disk} of another driver, so the cloud has no say about it"
+            ),
+            _ => format!("Volume {volume} is disk {disk}"),
+        });
     }
     for Attachment { metadata, spec, status } in &claim.attachments {
         let state = match status.attached {
@@ -292,18 +308,23 @@ fn facts(inquiry: &Inquiry, claim: &ClaimFacts) -> Vec<String> {
             metadata.name, spec.node_name
         ));
     }
-    for (name, node) in &inquiry.nodes {
-        let state = match node.node.as_ref().map(Node::is_ready) {
-            Some(true) => "Ready",
-            Some(false) => "not Ready",
-            None => "deleted",
-        };
-        facts.push(format!("Node {name} is {state}, and {}", machine(node)));
+    for (name, node) in &all.nodes {
+        facts.push(format!("Node {name} {}, and {}", node.state(), node.machine()));
+        facts.extend(node.instance().map(|it| format!("Node {name} names the instance {it}")));
+        facts.extend(node.events.last().map(|event| {
+            format!("The failover controller last said of Node {name}: {}", event.message)
+        }));
+        if !node.unread.is_empty() {
+            facts.push(format!("For Node {name}, you may not read {}", node.unread.join(" or ")));
+        }
     }
     facts.extend(claim.in_cloud.as_ref().map(|answer| match answer {
         Ok(Presence::Present(disk)) => {
-            let holders: Vec<_> =
-                disk.holders.iter().map(|(holder, state)| format!("{holder} ({state})")).collect();
+            let holders: Vec<_> = disk
+                .holders
+                .iter()
+                .map(|(holder, state)| format!("{} ({state})", all.name_of(holder)))
+                .collect();
             let holders =
                 if holders.is_empty() { "no instance".to_owned() } else { holders.join(", ") };
             format!("The cloud shows the disk as {}, on {holders}", disk.cloud_state)
@@ -315,90 +336,4 @@ fn facts(inquiry: &Inquiry, claim: &ClaimFacts) -> Vec<String> {
 }
 
 #[cfg(test)]
-mod tests {
-    use diskmoor_core::{AttachState, DiskStatus, Error, ErrorKind, PowerState};
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    fn node(instance: &str, ready: &str, power: PowerState) -> NodeFacts {
-        let node = json!({
-            "metadata": { "annotations": { (marks::MANAGED): "true" } },
-            "spec": { "providerID": instance },
-            "status": { "conditions": [{ "type": "Ready", "status": ready }] },
-        });
-        NodeFacts {
-            node: from_value(node).unwrap(),
-            pods: Vec::new(),
-            instance: Some(instance.into()),
-            resolved: Some(instance.into()),
-            power: Some(Ok(Presence::Present(power))),
-        }
-    }
-
-    /// The pod is on a healthy `b`, and its volume on `a`.
-    fn diagnose(a: NodeFacts, change: impl FnOnce(&mut ClaimFacts)) -> VolumeDiagnosis {
-        let mut inquiry = Inquiry { pod: Pod::default(), claims: Vec::new(), nodes: [].into() };
-        inquiry.pod.spec.node_name = "b".into();
-        inquiry.nodes =
-            [("a".into(), a), ("b".into(), node("i-b", "True", PowerState::Running))].into();
-        let attachment = json!({ "spec": { "nodeName": "a" }, "status": { "attached": true } });
-        let mut claim = ClaimFacts {
-            exists: true,
-            volume: Some("pv".into()),
-            disk: Some("disk".into()),
-            attachments: vec![from_value(attachment).unwrap()],
-            ..ClaimFacts::default()
-        };
-        change(&mut claim);
-        explain(&inquiry, &claim)
-    }
-
-    #[test]
-    fn the_taint_is_advised_only_for_a_silent_node_that_is_off() {
-        let off = diagnose(node("i-a", "Unknown", PowerState::Stopped), |_| ());
-        assert_eq!(
-            off.command.as_deref(),
-            Some("kubectl taint node a node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
-        );
-        let silent = || node("i-a", "Unknown", PowerState::Running);
-        for doubtful in [
-            silent(),
-            node("i-a", "Unknown", PowerState::Suspended),
-            node("i-a", "True", PowerState::Stopped),
-            node("i-a", "False", PowerState::Stopped),
-            NodeFacts { power: None, ..silent() },
-            NodeFacts { power: Some(Err(Error::new(ErrorKind::Denied, "no"))), ..silent() },
-        ] {
-            let found = diagnose(doubtful, |_| ());
-            assert_eq!((found.cause, found.command), (Cause::NodeMayWrite, None));
-        }
-    }
-
-    #[test]
-    fn each_obstacle_has_its_cause() {
-        let healthy = || node("i-a", "True", PowerState::Running);
-        let cause = |change: &dyn Fn(&mut ClaimFacts)| diagnose(healthy(), change).cause;
-        assert_eq!(
-            diagnose(NodeFacts { node: None, ..healthy() }, |_| ()).cause,
-            Cause::NodeDeleted
-        );
-        assert_eq!(cause(&|_| ()), Cause::InUse);
-        assert_eq!(cause(&|claim| claim.volume = None), Cause::Unbound);
-        assert_eq!(cause(&|claim| claim.shared = true), Cause::Attaching);
-        assert_eq!(
-            cause(&|claim| claim.attachments[0].spec.node_name = "b".into()),
-            Cause::NotStuck
-        );
-        assert_eq!(
-            cause(&|claim| claim.attachments[0].metadata.deletion_timestamp = Some("t".into())),
-            Cause::Detaching
-        );
-        let held_by_a_stranger = |claim: &mut ClaimFacts| {
-            let mut disk = DiskStatus::new("disk".into(), "in-use");
-            disk.holders.insert("i-x".into(), AttachState::Attached);
-            (claim.attachments, claim.in_cloud) = (Vec::new(), Some(Ok(Presence::Present(disk))));
-        };
-        assert_eq!(cause(&held_by_a_stranger), Cause::CloudDisagrees);
-    }
-}
+mod tests;

@@ -2,72 +2,49 @@
 
 use std::collections::BTreeMap;
 
-use diskmoor_core::{DiskId, DiskStatus, InstanceId, PowerState, Presence, Result, VolumeProvider};
+use diskmoor_core::{DiskId, ErrorKind, InstanceId, Presence, Result, VolumeProvider};
 use futures::future::join_all;
+use jiff::Timestamp;
 
-use super::{Diagnosis, explain::explain};
+use super::{
+    Diagnosis,
+    explain::explain,
+    facts::{ClaimFacts, Facts, NodeFacts},
+};
 use crate::{
     Cluster,
     cluster::{check_name, invalid},
-    marks,
-    wire::{self, Attachment, Claim, Driver, Node, Pod, Volume},
+    lookup::{self, Effort},
+    machine_ids::{MachineIds, cloud_of_driver},
+    reasons::COMPONENT,
+    wire::{self, Attachment, Claim, Driver, Lease, Node, Pod, Volume},
 };
 
 const VOLUMES: &str = "/api/v1/persistentvolumes";
 const DRIVERS: &str = "/apis/storage.k8s.io/v1/csidrivers";
 const CSI_NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
-/// Where a PersistentVolume names its disk: for CSI, and for the in-tree kinds that CSI now serves.
-const HANDLES: [&str; 6] = [
-    "/csi/volumeHandle",
-    "/awsElasticBlockStore/volumeID",
-    "/azureDisk/diskURI",
-    "/cinder/volumeID",
-    "/gcePersistentDisk/pdName",
-    "/vsphereVolume/volumePath",
+/// Where each in-tree kind of PersistentVolume names its disk, and the cloud that it is for.
+const IN_TREE: [(&str, &str); 5] = [
+    ("/awsElasticBlockStore/volumeID", "aws"),
+    ("/azureDisk/diskURI", "azure"),
+    ("/cinder/volumeID", "openstack"),
+    ("/gcePersistentDisk/pdName", "gce"),
+    ("/vsphereVolume/volumePath", "vsphere"),
 ];
 
 /// What Kubernetes shows about one pod's volumes. It only ever reads.
 #[derive(Debug)]
 pub struct Inquiry {
-    pub(super) pod: Pod,
-    pub(super) claims: Vec<ClaimFacts>,
-    /// The pod's Node, and each that has one of its volumes.
-    pub(super) nodes: BTreeMap<String, NodeFacts>,
-}
-
-/// `None` if the cloud was not asked.
-pub(super) type Answer<T> = Option<Result<Presence<T>>>;
-
-#[derive(Debug, Default)]
-pub(super) struct ClaimFacts {
-    pub(super) name: String,
-    pub(super) exists: bool,
-    pub(super) volume: Option<String>,
-    /// `None` for a volume that is never attached, such as NFS.
-    pub(super) disk: Option<DiskId>,
-    /// Its access modes allow several Nodes.
-    pub(super) shared: bool,
-    pub(super) attachments: Vec<Attachment>,
-    pub(super) in_cloud: Answer<DiskStatus>,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct NodeFacts {
-    /// `None` if it is deleted.
-    pub(super) node: Option<Node>,
-    /// Its pods in the namespace of the pod asked about.
-    pub(super) pods: Vec<Pod>,
-    pub(super) instance: Option<InstanceId>,
-    pub(super) resolved: Option<InstanceId>,
-    pub(super) power: Answer<PowerState>,
+    cluster: Cluster,
+    facts: Facts,
 }
 
 impl Inquiry {
-    /// Reads the pod, its claims and volumes, their VolumeAttachments, and the Nodes involved.
+    /// Reads the pod, its claims and volumes, their VolumeAttachments, and the Nodes involved with
+    /// their Leases and the failover controller's Events.
     pub async fn read(cluster: &Cluster, namespace: &str, pod: &str) -> Result<Self> {
         check_name(namespace)?;
-        let pods = wire::namespaced(namespace, "pods");
-        let found: Option<Pod> = cluster.get(&pods, pod).await?;
+        let found: Option<Pod> = cluster.get(&wire::namespaced(namespace, "pods"), pod).await?;
         let pod = found
             .ok_or_else(|| invalid(format!("there is no pod {pod} in namespace {namespace}")))?;
 
@@ -87,62 +64,145 @@ impl Inquiry {
         if !pod.spec.node_name.is_empty() {
             nodes.entry(pod.spec.node_name.clone()).or_default();
         }
-        for attachment in claims.iter().flat_map(|claim| &claim.attachments) {
-            let facts = nodes.entry(attachment.spec.node_name.clone()).or_default();
-            // This outlives the Node.
-            facts.instance = attachment.metadata.annotations.get(CSI_NODE_ID).map(InstanceId::new);
+        for claim in &claims {
+            for Attachment { metadata, spec, .. } in &claim.attachments {
+                let ids = &mut nodes.entry(spec.node_name.clone()).or_default().ids;
+                // This is all that names a deleted Node's instance. Other drivers put the Node's
+                // own name here, which the cloud would call gone.
+                let names_instance = |id: &&String| claim.cloud.is_some() || **id != spec.node_name;
+                let id = metadata.annotations.get(CSI_NODE_ID).filter(names_instance);
+                ids.provider_id = id.cloned().or(ids.provider_id.take());
+            }
         }
         for (name, facts) in &mut nodes {
-            facts.node = cluster.get(wire::NODES, name).await?;
-            if let Some(node) = &facts.node {
-                facts.instance = marks::instance_of(node).map(InstanceId::new);
-            }
-            cluster
-                .for_each(&pods, Some(format!("spec.nodeName={name}")), |pod| facts.pods.push(pod))
-                .await?;
+            read_node(cluster, namespace, name, facts).await?;
         }
-        Ok(Self { pod, claims, nodes })
+        let facts = Facts { pod, claims, nodes, node_names: BTreeMap::new() };
+        Ok(Self { cluster: cluster.clone(), facts })
     }
 
     /// The instances of the Nodes involved. They show which cloud to ask.
     pub fn instances(&self) -> Vec<InstanceId> {
-        self.nodes.values().filter_map(|facts| facts.instance.clone()).collect()
+        let nodes = self.facts.nodes.values();
+        nodes.filter_map(|facts| facts.ids.stated()).map(InstanceId::new).collect()
+    }
+
+    /// As [`Cluster::cloud_hints`], for the Nodes involved.
+    pub fn cloud_hints(&self) -> Vec<String> {
+        self.facts.nodes.values().flat_map(|facts| facts.ids.cloud_hints()).collect()
     }
 
     /// Adds the cloud's view, and judges. With no provider, or one that fails, the diagnosis says
     /// what is unknown, and never advises a step that needs the cloud's word.
     pub async fn diagnose(mut self, provider: Option<&dyn VolumeProvider>) -> Diagnosis {
         if let Some(provider) = provider {
-            let near = self.instances().into_iter().next();
-            let nodes = join_all(self.nodes.values_mut().map(|node| node.ask(provider)));
-            let claims =
-                join_all(self.claims.iter_mut().map(|claim| claim.ask(provider, near.as_ref())));
-            tokio::join!(nodes, claims);
+            let Facts { nodes, claims, .. } = &mut self.facts;
+            join_all(nodes.values_mut().map(|node| ask_about_node(provider, node))).await;
+            let near = nodes.values().find_map(NodeFacts::instance);
+            join_all(claims.iter_mut().map(|claim| ask_about_disk(provider, claim, near))).await;
+            self.name_the_holders(provider).await;
         }
+        let facts = &self.facts;
         Diagnosis {
-            node: Some(self.pod.spec.node_name.clone()).filter(|name| !name.is_empty()),
-            volumes: self.claims.iter().map(|claim| explain(&self, claim)).collect(),
+            node: Some(facts.pod.spec.node_name.clone()).filter(|name| !name.is_empty()),
+            volumes: facts.claims.iter().map(|claim| explain(facts, claim)).collect(),
         }
     }
-}
 
-impl NodeFacts {
-    async fn ask(&mut self, provider: &dyn VolumeProvider) {
-        if let Some(instance) = &self.instance {
-            let (power, resolved) =
-                tokio::join!(provider.power_state(instance), provider.resolve_instance(instance));
-            (self.power, self.resolved) = (Some(power), resolved.ok());
+    /// Finds the Node of each instance that holds one of the disks. All Nodes are listed only if a
+    /// holder is none of those involved, and if that fails the holder keeps its instance ID.
+    async fn name_the_holders(&mut self, provider: &dyn VolumeProvider) {
+        let Facts { nodes, claims, node_names, .. } = &mut self.facts;
+        let involved =
+            nodes.iter().filter_map(|(name, it)| Some((it.instance()?.clone(), name.clone())));
+        node_names.extend(involved);
+        let mut holders =
+            claims.iter().filter_map(ClaimFacts::status).flat_map(|it| it.holders.keys());
+        if holders.all(|holder| node_names.contains_key(holder)) {
+            return;
         }
-    }
-}
-
-impl ClaimFacts {
-    async fn ask(&mut self, provider: &dyn VolumeProvider, near: Option<&InstanceId>) {
-        let Some(disk) = &self.disk else { return };
-        self.in_cloud = match provider.resolve_disk(disk, near).await {
-            Ok(disk) => provider.inspect_disks(&[disk]).await.into_values().next(),
-            Err(error) => Some(Err(error)),
+        let mut all = Vec::new();
+        let keep = |node: Node| all.push((MachineIds::of(&node), node.metadata.name));
+        if let Err(error) = self.cluster.for_each(wire::NODES, None, keep).await {
+            tracing::debug!(%error, "cannot list the Nodes to name a disk's holder");
+        }
+        let identify = async |(ids, name): &(MachineIds, String)| {
+            Some((lookup::identify(provider, ids).await.ok()?.1, name.clone()))
         };
+        for (instance, name) in join_all(all.iter().map(identify)).await.into_iter().flatten() {
+            node_names.entry(instance).or_insert(name);
+        }
+    }
+}
+
+async fn ask_about_node(provider: &dyn VolumeProvider, node: &mut NodeFacts) {
+    let mut outcome = lookup::ask(provider, &node.ids, node.stored().as_ref(), Effort::Full).await;
+    if let Ok(answer) = &mut outcome
+        && answer.power.is_gone()
+    {
+        answer.scope = lookup::scope(provider).await;
+    }
+    node.in_cloud = Some(outcome);
+}
+
+/// The cloud would call another driver's volume gone. So the volume of a driver that is not this
+/// cloud's own counts only if its handle is the canonical ID of a disk that exists.
+async fn ask_about_disk(
+    provider: &dyn VolumeProvider,
+    claim: &mut ClaimFacts,
+    near: Option<&InstanceId>,
+) {
+    let Some(handle) = &claim.disk else { return };
+    if claim.cloud.is_some_and(|cloud| cloud != provider.name()) {
+        return;
+    }
+    let is_certain = claim.cloud.is_some();
+    let answer = match provider.resolve_disk(handle, near).await {
+        Ok(disk) if is_certain || disk.as_str().eq_ignore_ascii_case(handle.as_str()) => {
+            provider.inspect_disks(&[disk]).await.into_values().next()
+        }
+        Ok(_) => None,
+        Err(error) => Some(Err(error)),
+    };
+    claim.in_cloud = answer.filter(|it| is_certain || matches!(it, Ok(Presence::Present(_))));
+}
+
+async fn read_node(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+    facts: &mut NodeFacts,
+) -> Result<()> {
+    facts.node = cluster.get(wire::NODES, name).await?;
+    if let Some(node) = &facts.node {
+        facts.ids = MachineIds::of(node);
+    }
+    let (pods, on_node) = (wire::namespaced(namespace, "pods"), format!("spec.nodeName={name}"));
+    cluster.for_each(&pods, Some(on_node), |pod| facts.pods.push(pod)).await?;
+
+    let lease = cluster.get::<Lease>(wire::NODE_LEASES, name).await;
+    let renewed = optional(lease, "its Lease", &mut facts.unread)?;
+    facts.renewed = renewed.and_then(|lease| lease.spec.renew_time?.parse().ok());
+    facts.lease_age = facts.renewed.map(|renewed| Timestamp::now().duration_since(renewed));
+    let ours = Some(format!("involvedObject.name={name},source={COMPONENT}"));
+    let events = cluster.for_each(wire::NODE_EVENTS, ours, |event| facts.events.push(event)).await;
+    optional(events, "the failover controller's Events", &mut facts.unread)?;
+    facts.events.sort_by(|one, other| one.last_timestamp.cmp(&other.last_timestamp));
+    Ok(())
+}
+
+/// Someone who may not read `what` still gets the rest of the diagnosis.
+fn optional<T: Default>(
+    read: Result<T>,
+    what: &'static str,
+    unread: &mut Vec<&'static str>,
+) -> Result<T> {
+    match read {
+        Err(error) if error.kind() == ErrorKind::Denied => {
+            unread.push(what);
+            Ok(T::default())
+        }
+        read => read,
     }
 }
 
@@ -158,12 +218,18 @@ async fn read_claim(cluster: &Cluster, namespace: &str, name: String) -> Result<
     facts.volume = Some(name);
     let mut modes = spec["accessModes"].as_array().into_iter().flatten();
     facts.shared = modes.any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany");
-    let driver: Option<Driver> = match spec["csi"]["driver"].as_str() {
-        Some(driver) => cluster.get(DRIVERS, driver).await?,
-        None => None,
-    };
-    if driver.is_none_or(|driver| driver.spec.attach_required != Some(false)) {
-        facts.disk = HANDLES.iter().find_map(|path| spec.pointer(path)?.as_str()).map(DiskId::new);
+    let disk_at = |path: &str| spec.pointer(path)?.as_str().map(DiskId::new);
+    match spec["csi"]["driver"].as_str() {
+        Some(name) => {
+            let driver: Option<Driver> = cluster.get(DRIVERS, name).await?;
+            let attaches = driver.is_none_or(|it| it.spec.attach_required != Some(false));
+            facts.disk = disk_at("/csi/volumeHandle").filter(|_| attaches);
+            facts.cloud = cloud_of_driver(name);
+        }
+        None => {
+            let found = IN_TREE.iter().find_map(|(path, cloud)| Some((disk_at(path)?, *cloud)));
+            (facts.disk, facts.cloud) = found.unzip();
+        }
     }
     Ok(facts)
 }

@@ -1,6 +1,7 @@
-//! Why a pod's volume is stuck: `inquiry` reads, and `explain` judges without I/O.
+//! Why a pod's volume is stuck: `inquiry` reads the `facts`, and `explain` judges them without I/O.
 
 mod explain;
+mod facts;
 mod inquiry;
 
 pub use inquiry::Inquiry;
@@ -80,4 +81,6 @@ causes! {
     Attaching = "attaching",
     /// The cloud's holders are not the ones that Kubernetes knows.
     CloudDisagrees = "cloud_disagrees",
+    /// The Node that has it is off, and the failover controller has reached its limit of Nodes.
+    LimitReached = "limit_reached",
 }

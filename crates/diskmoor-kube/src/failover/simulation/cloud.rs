@@ -1,0 +1,115 @@
+//! The cloud as one account sees it. Any write is a failure of the test.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use diskmoor_core::{
+    AttachOptions, AttachState, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, Error,
+    ErrorKind, InstanceId, InstanceStatus, PowerState, Presence, Result, Scope, ShutdownReport,
+    VolumeProvider, async_trait,
+};
+use tokio::time::sleep;
+
+use super::Shared;
+
+/// The account that the cluster's machines are meant to be in.
+pub(super) const ACCOUNT: &str = "ours";
+
+#[derive(Debug)]
+pub(super) struct Cloud {
+    pub(super) world: Shared,
+    pub(super) account: &'static str,
+}
+
+#[async_trait]
+impl VolumeProvider for Cloud {
+    fn name(&self) -> &str {
+        "aws"
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    async fn scope(&self) -> Result<Scope> {
+        let mut scope = Scope::default();
+        scope.account = Some(self.account.to_owned());
+        Ok(scope)
+    }
+
+    async fn resolve_instance(&self, instance: &InstanceId) -> Result<InstanceId> {
+        let bare = instance.as_str().trim_start_matches("aws://");
+        let refusal = || Error::new(ErrorKind::InvalidInput, "not an instance");
+        (!bare.contains("://")).then(|| bare.into()).ok_or_else(refusal)
+    }
+
+    async fn power_state(&self, instance: &InstanceId) -> Result<Presence<PowerState>> {
+        let (power, hangs, fails, delay) = {
+            let mut world = self.world.lock().unwrap();
+            let (fails, delay) = (world.chance(0.05), world.rng.u64(20..800));
+            let machine = &world.machines[instance.as_str()];
+            (machine.power.filter(|_| machine.account == self.account), machine.hangs, fails, delay)
+        };
+        if hangs {
+            std::future::pending::<()>().await;
+        }
+        sleep(Duration::from_millis(delay)).await;
+        if fails {
+            return Err(Error::new(ErrorKind::Unavailable, "try again"));
+        }
+        Ok(power.map_or(Presence::Gone, Presence::Present))
+    }
+
+    async fn inspect_disks(
+        &self,
+        disks: &[DiskId],
+    ) -> BTreeMap<DiskId, Result<Presence<DiskStatus>>> {
+        let world = self.world.lock().unwrap();
+        let read = |disk: &DiskId| {
+            let mut status = DiskStatus::new(disk.clone(), "known");
+            let holder = world.holders.get(disk.as_str());
+            let is_visible = holder.is_none_or(|it| world.machines[it].account == self.account);
+            status.holders.extend(holder.map(|it| (it.as_str().into(), AttachState::Attached)));
+            (disk.clone(), Ok(if is_visible { Presence::Present(status) } else { Presence::Gone }))
+        };
+        disks.iter().map(read).collect()
+    }
+
+    async fn resolve_disk(&self, _: &DiskId, _: Option<&InstanceId>) -> Result<DiskId> {
+        unexpected()
+    }
+
+    async fn disks_are_attached(
+        &self,
+        _: &InstanceId,
+        _: &[DiskId],
+    ) -> Result<BTreeMap<DiskId, bool>> {
+        unexpected()
+    }
+
+    async fn inspect_instances(
+        &self,
+        _: &[InstanceId],
+    ) -> BTreeMap<InstanceId, Result<Presence<InstanceStatus>>> {
+        unexpected()
+    }
+
+    async fn check_attach(&self, _: &InstanceId, _: &DiskId, _: &AttachOptions) -> Result<()> {
+        unexpected()
+    }
+
+    async fn attach(&self, _: &InstanceId, _: &DiskId, _: &AttachOptions) -> Result<Attachment> {
+        unexpected()
+    }
+
+    async fn detach(&self, _: &InstanceId, _: &DiskId, _: &DetachOptions) -> Result<()> {
+        unexpected()
+    }
+
+    async fn shutdown(&self, _: Duration) -> ShutdownReport {
+        unexpected()
+    }
+}
+
+fn unexpected() -> ! {
+    panic!("the controller has no reason to make this call")
+}
