@@ -1,4 +1,4 @@
-//! `cargo xtask lab kube --bench`: failover beside stock Kubernetes, and memory with 5,000 Nodes.
+//! `cargo xtask lab kube --bench`: failover beside stock Kubernetes, and the cost of 5,000 Nodes.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
+    bounds::api_server_dies_with_the_node,
     plane::delete,
+    round,
     scene::{A, B, Scene, node_object, provider_id, register},
 };
 
@@ -21,7 +23,17 @@ const STAGGER: Duration = Duration::from_secs(12);
 const NODES: u32 = 5000;
 const STOCK_LIMIT: Duration = Duration::from_secs(420);
 const TARGET_SECONDS: f64 = 15.0;
+const TARGET_SECONDS_WITHOUT_API_SERVER: f64 = 25.0;
+const TARGET_REQUESTS: u64 = 150;
 const TARGET_MB: f64 = 150.0;
+
+pub(crate) async fn rounds() {
+    let mut most = 0;
+    for &cloud in Cloud::ALL {
+        most = most.max(round::requests(cloud, NODES).await);
+    }
+    assert!(most < TARGET_REQUESTS, "a round took {most} requests");
+}
 
 pub(crate) async fn run() {
     let (left_alone, forced) = tokio::join!(
@@ -42,6 +54,9 @@ pub(crate) async fn run() {
     println!("  fastest {:.1} s, median {median:.1} s, slowest {slowest:.1} s", seconds[0]);
     println!("  replacement pods deleted: {lost}");
 
+    let blind = api_server_dies_with_the_node(&scene("api-dies".into(), Cloud::Aws).await).await;
+    println!("power-off to the taint, when the API server in use dies too: {blind:.1} s");
+
     let memory = peak_memory().await;
     println!("peak resident memory with {NODES} Nodes: {memory:.0} MB");
 
@@ -59,6 +74,7 @@ pub(crate) async fn run() {
         }
     }
     assert!(slowest <= TARGET_SECONDS && lost == 0 && memory < TARGET_MB, "a target was missed");
+    assert!(blind <= TARGET_SECONDS_WITHOUT_API_SERVER, "the taint came late");
 }
 
 async fn scene(name: String, cloud: Cloud) -> Scene {
@@ -96,6 +112,7 @@ async fn peak_memory() -> f64 {
     stream::iter(0..NODES).for_each_concurrent(32, add).await;
     let controller = scene.controller(&["--enforce", "--provider", "aws"]).await;
     controller.until_stalled(NODES).await;
+    controller.until_metric("protected_nodes", NODES).await;
     sleep(Duration::from_secs(20)).await;
     controller.peak_memory()
 }

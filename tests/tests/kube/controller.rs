@@ -21,7 +21,7 @@ pub(crate) struct Controller {
 }
 
 impl Controller {
-    /// Returns once it is ready.
+    /// Returns once it is ready, and has said how many Nodes it protects.
     pub(crate) async fn start(mut command: Command, log: PathBuf) -> Self {
         command
             .args(["--metrics-address", "127.0.0.1:0"])
@@ -34,6 +34,7 @@ impl Controller {
         .await;
         until("the controller is ready", async || {
             controller.fetch("/readyz").await.starts_with("HTTP/1.1 200")
+                && controller.log().contains(" protecting ")
         })
         .await;
         controller
@@ -65,13 +66,17 @@ impl Controller {
         series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
     }
 
+    pub(crate) async fn until_metric(&self, prefix: &str, value: u32) {
+        let holds = async || self.metric(prefix).await == f64::from(value);
+        until(&format!("{prefix} is {value}"), holds).await;
+    }
+
     pub(crate) async fn until_stalled(&self, nodes: u32) {
-        let stalled = async || self.metric("nodes{state=\"stalled\"}").await == f64::from(nodes);
-        until(&format!("{nodes} Nodes are stalled"), stalled).await;
+        self.until_metric("nodes{state=\"stalled\"}", nodes).await;
     }
 
     pub(crate) async fn until_leading(&self) {
-        until("the controller leads", async || self.metric("leader").await == 1.0).await;
+        self.until_metric("leader", 1).await;
     }
 
     /// The most memory that it has had resident, in MB.

@@ -28,6 +28,7 @@ pub(crate) struct Link {
     /// The service account's, through this link.
     pub(crate) kubeconfig: PathBuf,
     state: watch::Sender<State>,
+    abandoned: watch::Sender<()>,
     _listener: JoinSet<()>,
 }
 
@@ -43,13 +44,19 @@ impl Link {
         fs::write(&kubeconfig, config.to_string()).expect("the lab's folder is writable");
 
         let (state, states) = watch::channel(State::Open);
-        let mut tasks = JoinSet::new();
+        let (mut tasks, abandoned) = (JoinSet::new(), watch::Sender::new(()));
+        let abandoning = abandoned.clone();
         tasks.spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(relay(client, target.clone(), states.clone()));
+                tokio::spawn(relay(client, target.clone(), states.clone(), abandoning.subscribe()));
             }
         });
-        Self { kubeconfig, state, _listener: tasks }
+        Self { kubeconfig, state, abandoned, _listener: tasks }
+    }
+
+    /// The connections that are open now stay open, and carry nothing ever again. New ones work.
+    pub(crate) fn abandon_connections(&self) {
+        self.abandoned.send_replace(());
     }
 
     pub(crate) fn set(&self, state: State) {
@@ -61,6 +68,7 @@ async fn relay(
     mut client: TcpStream,
     target: String,
     mut states: watch::Receiver<State>,
+    mut abandoned: watch::Receiver<()>,
 ) -> io::Result<()> {
     let mut server = TcpStream::connect(target).await?;
     let mut copying = Box::pin(copy_bidirectional(&mut client, &mut server));
@@ -71,6 +79,7 @@ async fn relay(
         }
         tokio::select! {
             biased;
+            _ = abandoned.changed() => return std::future::pending().await,
             changed = states.changed() => changed.map_err(io::Error::other)?,
             ended = &mut copying, if state == State::Open => return ended.map(drop),
         }

@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Output},
     sync::LazyLock,
     time::{Duration, Instant},
@@ -51,16 +51,21 @@ pub(crate) fn kubectl(args: &[&str]) -> String {
     String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
+/// Writes a kubeconfig for a service account.
+pub(crate) fn write_kubeconfig(path: &Path, namespace: &str, account: &str) {
+    let token = kubectl(&["create", "token", "-n", namespace, account]);
+    let config = kubectl(&["config", "view", "--raw", "-o", "json"]);
+    let mut config: Value = serde_json::from_str(&config).expect("JSON");
+    config["users"][0]["user"] = json!({ "token": token });
+    fs::write(path, config.to_string()).expect("the lab's folder is writable");
+}
+
 impl Plane {
     fn connect() -> Self {
         let lab = path_from("DISKMOOR_KUBE_LAB");
         let (admin, account) = (lab.join("kubeconfig"), lab.join("account.kubeconfig"));
         kubectl(&["apply", "-k", "base"]);
-        let token = kubectl(&["create", "token", "-n", "diskmoor", "diskmoor-failover"]);
-        let config = kubectl(&["config", "view", "--raw", "-o", "json"]);
-        let mut config: Value = serde_json::from_str(&config).expect("JSON");
-        config["users"][0]["user"] = json!({ "token": token });
-        fs::write(&account, config.to_string()).expect("the lab's folder is writable");
+        write_kubeconfig(&account, "diskmoor", "diskmoor-failover");
 
         let config = Config::try_from(Kubeconfig::read_from(&admin).expect("a kubeconfig"));
         Self {

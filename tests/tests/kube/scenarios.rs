@@ -10,14 +10,12 @@ use tokio::time::sleep;
 use crate::{
     controller::Controller,
     link::{Link, State},
-    plane::{NODE_LEASES, PLANE, delete, get, items, patch, path_from, until},
+    plane::{PLANE, delete, get, items, patch, path_from, until},
     players::ready,
-    scene::{A, A_WHILE, B, MANAGED, RECORD, Scene, TAINT, create_lease},
+    scene::{A, A_WHILE, B, ENFORCE, IDENTITY, MANAGED, RECORD, RENEW_EVERY, Scene, TAINT},
 };
 
-const ENFORCE: &[&str] = &["--enforce"];
 const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
-const RENEW_EVERY: Duration = Duration::from_secs(3);
 
 pub(crate) async fn stopped(name: String, cloud: Cloud) {
     let scene = Scene::new(name, cloud).await;
@@ -88,17 +86,10 @@ pub(crate) async fn failing_cloud(name: String) {
     holds_until_off(&scene, &controller).await;
 }
 
-pub(crate) async fn all_look_gone(name: String) {
+pub(crate) async fn all_are_gone(name: String) {
     let scene = Scene::empty(name, Cloud::Aws, 6, RENEW_EVERY).await;
-    for machine in &scene.machines {
-        scene.sim.delete_instance(&machine.instance).expect("the instance exists");
-    }
-    let controller =
-        scene.controller(&["--enforce", "--max-nodes-out", "2", "--stall-after", "25s"]).await;
-    sleep(Duration::from_secs(30)).await;
-    assert_eq!(scene.sim.counts().total(), 0, "live Nodes cost cloud calls");
-
-    (0..6).for_each(|machine| scene.silence(machine));
+    let controller = scene.controller(&["--enforce", "--max-nodes-out", "2"]).await;
+    (0..6).for_each(|machine| scene.destroy(machine));
     until("four Nodes are refused", async || {
         controller.metric("events_total{reason=\"FailoverLimitReached\"}").await >= 4.0
     })
@@ -127,7 +118,8 @@ pub(crate) async fn persons_taint(name: String) {
     scene.event(B, "ReturnedToService").await;
     sleep(A_WHILE).await;
     assert!(scene.has_taint(A, TAINT).await);
-    assert!(!controller.log().contains(&scene.machines[A].node));
+    assert!(scene.events(A, "ReturnedToService").await.is_empty());
+    assert!(scene.node(A).await["metadata"]["annotations"][RECORD].is_null());
 }
 
 pub(crate) async fn node_returns(name: String) {
@@ -153,17 +145,6 @@ pub(crate) async fn node_returns(name: String) {
     scene.expect_moved().await;
 }
 
-/// A pod that tolerates the taint halts the sequence after the taint, until the test deletes it.
-async fn halted_after_the_taint(name: String, cloud: Cloud) -> (Scene, Controller) {
-    let scene = Scene::empty(name, cloud, 2, RENEW_EVERY).await;
-    scene.run_pod(json!([{ "operator": "Exists" }])).await;
-    let controller = scene.controller(ENFORCE).await;
-    scene.power_off(A);
-    assert!(scene.event(A, "PodToleratesTaint").await.contains("/db-0"));
-    assert!(scene.has_taint(A, TAINT).await && scene.pod_is_on(A).await);
-    (scene, controller)
-}
-
 /// The Lease stays stalled.
 async fn look_ready(scene: &Scene) {
     patch(
@@ -174,7 +155,7 @@ async fn look_ready(scene: &Scene) {
 }
 
 pub(crate) async fn machine_starts_midway(name: String) {
-    let (scene, _controller) = halted_after_the_taint(name, Cloud::Gce).await;
+    let (scene, _controller) = Scene::halted_after_the_taint(name, Cloud::Gce).await;
     scene.set_power(A, Power::Starting);
     // Kubernetes' own collector would delete the pod of a Node that is not Ready.
     look_ready(&scene).await;
@@ -187,7 +168,7 @@ pub(crate) async fn machine_starts_midway(name: String) {
 }
 
 pub(crate) async fn leader_killed(name: String) {
-    let (scene, leader) = halted_after_the_taint(name, Cloud::Aws).await;
+    let (scene, leader) = Scene::halted_after_the_taint(name, Cloud::Aws).await;
     let standby = scene.controller(ENFORCE).await;
     sleep(A_WHILE).await;
     assert_eq!(standby.metric("leader").await, 0.0);
@@ -205,74 +186,9 @@ pub(crate) async fn leader_killed(name: String) {
     assert_eq!(scene.events(A, "TakenOutOfService").await.len(), 1);
 }
 
-pub(crate) async fn node_deleted_before(name: String) {
-    let scene = Scene::new(name, Cloud::Gce).await;
-    let _controller = scene.controller(ENFORCE).await;
-    scene.destroy(A);
-    delete(&scene.node_path(A)).await;
-    expect_a_stand_in_to_free_the_volume(&scene).await;
-}
-
-pub(crate) async fn node_deleted_after(name: String) {
-    let (scene, _controller) = halted_after_the_taint(name, Cloud::Azure).await;
-    delete(&scene.node_path(A)).await;
-    scene.event(A, "StandInCreated").await;
-    assert_eq!(scene.node(A).await["metadata"]["labels"]["scene"], scene.name);
-    delete(&scene.pod_path()).await;
-    expect_a_stand_in_to_free_the_volume(&scene).await;
-}
-
-async fn expect_a_stand_in_to_free_the_volume(scene: &Scene) {
-    scene.event(A, "StandInCreated").await;
-    scene.expect_moved().await;
-    scene.event(A, "StandInDeleted").await;
-    assert!(scene.node(A).await.is_null());
-}
-
-/// A kubelet finds the stand-in in place of its Node, and takes it as its own.
-async fn adopt_a_stand_in(name: String, old_machine: Power) -> (Scene, Controller) {
-    let (scene, controller) = halted_after_the_taint(name, Cloud::Aws).await;
-    delete(&scene.node_path(A)).await;
-    scene.event(A, "StandInCreated").await;
-    let lease = format!("{NODE_LEASES}/{}", scene.machines[A].node);
-    until("the old Lease is collected", async || get(&lease).await.is_null()).await;
-
-    scene.set_power(A, old_machine);
-    let status = json!({ "conditions": ready(), "nodeInfo": { "kubeletVersion": "v1.34.3" } });
-    patch(&format!("{}/status", scene.node_path(A)), json!({ "status": status })).await;
-    create_lease(&scene.node(A).await).await;
-    scene.machines[A].alive.send_replace(true);
-    scene.event(A, "ReturnDelayed").await;
-    delete(&format!("{}?gracePeriodSeconds=0", scene.pod_path())).await;
-    (scene, controller)
-}
-
-/// The `providerID` of a Node that is in service and has nothing of ours left on it.
-async fn id_once_in_service(scene: &Scene) -> Value {
-    scene.expect_moved().await;
-    let mut node = scene.node(A).await;
-    assert!(node.is_object() && node["metadata"]["annotations"][RECORD].is_null(), "{node}");
-    assert!(!scene.has_taint(A, TAINT).await);
-    node["spec"]["providerID"].take()
-}
-
-pub(crate) async fn stand_in_machine_returns(name: String) {
-    let (scene, _controller) = adopt_a_stand_in(name, Power::Running).await;
-    scene.event(A, "ReturnedToService").await;
-    let id = id_once_in_service(&scene).await;
-    assert!(id.as_str().is_some_and(|id| id.ends_with(&scene.machines[A].instance)), "{id}");
-}
-
-/// With the old machine's ID, the Node's next silence would look like a power-off.
-pub(crate) async fn stand_in_taken_over(name: String) {
-    let (scene, _controller) = adopt_a_stand_in(name, Power::Stopped).await;
-    scene.event(A, "StandInHandedOver").await;
-    assert_eq!(id_once_in_service(&scene).await, Value::Null);
-}
-
 /// As Azure's cloud controller does to a Ready Node.
 pub(crate) async fn taint_stripped(name: String) {
-    let (scene, _controller) = halted_after_the_taint(name, Cloud::Azure).await;
+    let (scene, _controller) = Scene::halted_after_the_taint(name, Cloud::Azure).await;
     scene.set_power(A, Power::Starting);
     look_ready(&scene).await;
     scene.event(A, "InstanceNotOff").await;
@@ -317,20 +233,6 @@ pub(crate) async fn api_server_lost(name: String, how: State) {
     scene.expect_moved().await;
 }
 
-/// The command that `why` prints works when it is pasted.
-pub(crate) async fn stranger_holds_the_disk(name: String) {
-    let scene = Scene::new(name, Cloud::Gce).await;
-    let (disk, stranger) = (&scene.attacher.disk, scene.sim.add_instance());
-    scene.sim.detach(&scene.machines[A].instance, disk).expect("the detach works");
-    scene.sim.attach(&stranger, disk).expect("the disk is free");
-    let why = scene.why();
-    assert_eq!(why["cause"], "cloud_disagrees", "{why}");
-    let command = why["next_command"].as_str().expect("a command");
-    let words: Vec<_> = command.split(' ').map(|word| word.trim_matches('\'')).collect();
-    assert!(words.contains(&scene.sim.endpoint()) && words.contains(&"--token-file"), "{command}");
-    assert_eq!(Diskmoor::find().json(&words[1..])["holders"][0]["instance"], stranger);
-}
-
 async fn until_kubernetes_notices(scene: &Scene) {
     until("the Node is unreachable", async || scene.has_taint(A, UNREACHABLE).await).await;
 }
@@ -342,6 +244,7 @@ pub(crate) async fn report_only(name: String) {
     assert!(scene.event(A, "WouldFailOver").await.ends_with("is stopped."));
     until_kubernetes_notices(&scene).await;
     scene.expect_untouched().await;
+    assert!(scene.node(B).await["metadata"]["annotations"][IDENTITY].is_null());
     // A failed request starts the count of silence again, and with it the Event.
     let told = scene.events(A, "WouldFailOver").await.len();
     assert!(told as f64 <= 1.0 + controller.metric("errors_total").await, "{told} Events");

@@ -17,7 +17,7 @@ use tokio::{sync::watch, task::JoinSet, time::sleep};
 
 use crate::{
     controller::Controller,
-    plane::{NODE_LEASES, NODES, PLANE, create, get, items, patch, path_from, until},
+    plane::{ATTACHMENTS, NODE_LEASES, NODES, PLANE, create, get, items, patch, path_from, until},
     players::{Attacher, kubelet, micro_time, ready},
 };
 
@@ -25,6 +25,10 @@ pub(crate) const A: usize = 0;
 pub(crate) const B: usize = 1;
 pub(crate) const TAINT: &str = "node.kubernetes.io/out-of-service";
 pub(crate) const RECORD: &str = "diskmoor.io/failover";
+pub(crate) const IDENTITY: &str = "diskmoor.io/instance";
+pub(crate) const ENFORCE: &[&str] = &["--enforce"];
+/// Leases are renewed often, so that a busy machine stalls none.
+pub(crate) const RENEW_EVERY: Duration = Duration::from_secs(3);
 pub(crate) const MANAGED: &str = "volumes.kubernetes.io/controller-managed-attach-detach";
 /// Time for something that must not happen to show.
 pub(crate) const A_WHILE: Duration = Duration::from_secs(5);
@@ -87,11 +91,22 @@ pub(crate) async fn create_lease(node: &Value) {
 }
 
 impl Scene {
-    /// Two Nodes and a running pod. Leases are renewed often, so that a busy machine stalls none.
+    /// Two Nodes and a running pod.
     pub(crate) async fn new(name: String, cloud: Cloud) -> Self {
-        let scene = Self::empty(name, cloud, 2, Duration::from_secs(3)).await;
+        let scene = Self::empty(name, cloud, 2, RENEW_EVERY).await;
         scene.run_pod(json!([])).await;
         scene
+    }
+
+    /// A pod that tolerates the taint halts the sequence after the taint, until the test deletes it.
+    pub(crate) async fn halted_after_the_taint(name: String, cloud: Cloud) -> (Self, Controller) {
+        let scene = Self::empty(name, cloud, 2, RENEW_EVERY).await;
+        scene.run_pod(json!([{ "operator": "Exists" }])).await;
+        let controller = scene.controller(ENFORCE).await;
+        scene.power_off(A);
+        assert!(scene.event(A, "PodToleratesTaint").await.contains("/db-0"));
+        assert!(scene.has_taint(A, TAINT).await && scene.pod_is_on(A).await);
+        (scene, controller)
     }
 
     pub(crate) async fn empty(
@@ -99,6 +114,17 @@ impl Scene {
         cloud: Cloud,
         nodes: usize,
         renew_every: Duration,
+    ) -> Self {
+        Self::with_ids(name, cloud, nodes, renew_every, |_, it| provider_id(cloud, it)).await
+    }
+
+    /// `id` gives each Node's `providerID`, from its number and its instance.
+    pub(crate) async fn with_ids(
+        name: String,
+        cloud: Cloud,
+        nodes: usize,
+        renew_every: Duration,
+        id: impl Fn(usize, &str) -> String,
     ) -> Self {
         let sim = Simulator::builder(cloud)
             .counts_only(true)
@@ -121,7 +147,7 @@ impl Scene {
         let (mut machines, mut players) = (Vec::new(), JoinSet::new());
         for letter in ('a'..='z').take(nodes) {
             let (node, instance) = (format!("{name}-{letter}"), sim.add_instance());
-            register(node_object(&name, &node, &provider_id(cloud, &instance))).await;
+            register(node_object(&name, &node, &id(machines.len(), &instance))).await;
             let (alive, renewed) = (watch::Sender::new(true), watch::Sender::new(()));
             players.spawn(kubelet(node.clone(), renew_every, alive.subscribe(), renewed.clone()));
             machines.push(Machine { node, instance, alive, renewed });
@@ -220,9 +246,18 @@ impl Scene {
     }
 
     pub(crate) async fn controller_with(&self, kubeconfig: &Path, flags: &[&str]) -> Controller {
-        let selector = format!("scene={}", self.name);
+        self.start(self.cli(), &format!("scene={}", self.name), kubeconfig, flags).await
+    }
+
+    pub(crate) async fn start(
+        &self,
+        cli: Diskmoor,
+        selector: &str,
+        kubeconfig: &Path,
+        flags: &[&str],
+    ) -> Controller {
         let mut command =
-            self.cli().command(&["failover", "-l", &selector, "--lease-namespace", &self.name]);
+            cli.command(&["failover", "-l", selector, "--lease-namespace", &self.name]);
         command.args(flags).arg("--kubeconfig").arg(kubeconfig);
         let number = self.controllers.replace(self.controllers.get() + 1);
         Controller::start(command, self.dir.join(format!("controller-{number}.log"))).await
@@ -232,6 +267,20 @@ impl Scene {
     pub(crate) fn why(&self) -> Value {
         let cli = self.cli().env("KUBECONFIG", &PLANE.admin);
         cli.json(&["why", "db-0", "-n", &self.name])["volumes"][0].take()
+    }
+
+    pub(crate) async fn annotate(&self, machine: usize, key: &str, value: &str) {
+        patch(&self.node_path(machine), json!({ "metadata": { "annotations": { key: value } } }))
+            .await;
+    }
+
+    /// Adds a VolumeAttachment that nothing in the cluster acts on, and gives its path.
+    pub(crate) async fn add_idle_attachment(&self, machine: usize) -> String {
+        let node = &self.machines[machine].node;
+        let source = json!({ "persistentVolumeName": node });
+        let spec = json!({ "attacher": "idle.example.com", "nodeName": node, "source": source });
+        create(ATTACHMENTS, json!({ "metadata": { "name": node }, "spec": spec })).await;
+        format!("{ATTACHMENTS}/{node}")
     }
 
     pub(crate) fn silence(&self, machine: usize) {
