@@ -12,9 +12,9 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
-  # The rest is used only with --enforce. The taint, and Ready=False:
+  # The rest is used only with --enforce. The taint, our annotations, and Ready=False:
   - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
-  # A stand-in for a Node that is deleted with volumes attached:
+  # A stand-in for a Node that is deleted with volumes attached. Not used with --no-stand-ins:
   - {apiGroups: [""], resources: [nodes], verbs: [create, delete]}
   # Not used with --no-delete-pods:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
