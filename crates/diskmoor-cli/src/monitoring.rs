@@ -1,8 +1,6 @@
 //! A service's `/metrics`, `/healthz` and `/readyz`.
 
 use std::{
-    convert::Infallible,
-    future::ready,
     net::SocketAddr,
     sync::{
         Arc,
@@ -11,21 +9,17 @@ use std::{
     time::Duration,
 };
 
+use axum::{
+    Router,
+    http::{
+        StatusCode,
+        header::{CONNECTION, CONTENT_TYPE},
+    },
+    routing::any,
+};
 use diskmoor::ErrorKind;
-use hyper::{
-    Request, Response, StatusCode,
-    body::Incoming,
-    header::{CONTENT_TYPE, HeaderValue},
-    server::conn::http1,
-    service::service_fn,
-};
-use hyper_util::rt::TokioIo;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use tokio::{
-    net::TcpListener,
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use tokio::{net::TcpListener, task::JoinSet, time::sleep};
 
 use crate::failure::Failure;
 
@@ -34,9 +28,6 @@ const BUCKETS: [f64; 13] =
     [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 120.0, 360.0];
 /// Samples pile up between upkeeps when nobody scrapes.
 const UPKEEP: Duration = Duration::from_secs(5);
-const CONNECTION_LIMIT: Duration = Duration::from_secs(30);
-/// Running out of descriptors must not turn the accept loop into a busy one.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Serves until it is dropped.
 pub(crate) struct Monitoring {
@@ -59,8 +50,8 @@ impl Monitoring {
         let address = listener.local_addr()?;
         tracing::info!("metrics are at http://{address}/metrics");
 
-        let pages = Pages { metrics: metrics.clone(), is_ready: Arc::clone(&monitoring.is_ready) };
-        monitoring.tasks.spawn(pages.serve(listener));
+        let routes = routes(metrics.clone(), Arc::clone(&monitoring.is_ready));
+        monitoring.tasks.spawn(async { drop(axum::serve(listener, routes).await) });
         monitoring.tasks.spawn(async move {
             loop {
                 sleep(UPKEEP).await;
@@ -76,43 +67,23 @@ impl Monitoring {
     }
 }
 
-#[derive(Clone)]
-struct Pages {
-    metrics: PrometheusHandle,
-    is_ready: Arc<AtomicBool>,
-}
-
-impl Pages {
-    async fn serve(self, listener: TcpListener) {
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                sleep(ACCEPT_PAUSE).await;
-                continue;
-            };
-            let pages = self.clone();
-            let service = service_fn(move |request: Request<Incoming>| {
-                ready(Ok::<_, Infallible>(pages.page(request.uri().path())))
-            });
-            let connection = http1::Builder::new()
-                .keep_alive(false)
-                .serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(timeout(CONNECTION_LIMIT, connection));
+fn routes(metrics: PrometheusHandle, is_ready: Arc<AtomicBool>) -> Router {
+    let page = |status: StatusCode, text: &str| {
+        let plain = "text/plain; version=0.0.4; charset=utf-8";
+        (status, [(CONTENT_TYPE, plain), (CONNECTION, "close")], text.to_owned())
+    };
+    let readiness = move || async move {
+        if is_ready.load(Ordering::Relaxed) {
+            page(StatusCode::OK, "ok\n")
+        } else {
+            page(StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
         }
-    }
-
-    fn page(&self, path: &str) -> Response<String> {
-        let (status, text) = match path {
-            "/metrics" => (StatusCode::OK, self.metrics.render()),
-            "/readyz" if !self.is_ready.load(Ordering::Relaxed) => {
-                (StatusCode::SERVICE_UNAVAILABLE, "not ready\n".to_owned())
-            }
-            "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".to_owned()),
-            _ => (StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz\n".to_owned()),
-        };
-        let mut response = Response::new(text);
-        *response.status_mut() = status;
-        let plain = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
-        response.headers_mut().insert(CONTENT_TYPE, plain);
-        response
-    }
+    };
+    Router::new()
+        .route("/metrics", any(move || async move { page(StatusCode::OK, &metrics.render()) }))
+        .route("/healthz", any(move || async move { page(StatusCode::OK, "ok\n") }))
+        .route("/readyz", any(readiness))
+        .fallback(move || async move {
+            page(StatusCode::NOT_FOUND, "try /metrics, /healthz or /readyz\n")
+        })
 }

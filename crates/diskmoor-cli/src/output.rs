@@ -58,11 +58,8 @@ pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
 
 /// `word`, quoted if a POSIX shell would read it otherwise.
 pub(crate) fn shell_word(word: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@=,+%".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
+    // Quoting fails only for a NUL, which `printable` has replaced.
+    shlex::try_quote(&printable(word)).unwrap_or_default().into_owned()
 }
 
 /// A style for text on standard output.
