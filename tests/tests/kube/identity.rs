@@ -168,6 +168,11 @@ pub(crate) async fn rke2(name: String) {
     let controller = scene.controller(&["--enforce", "--max-nodes-out", "100%"]).await;
     assert!(controller.log().contains("protecting 2 of 3 Nodes"));
     assert!(scene.event(2, "FailoverSkipped").await.contains("diskmoor.io/instance-id"));
+    scene.annotate(2, "diskmoor.io/instance-id", "banana").await;
+    until("the bad annotation is named", async || {
+        scene.events(2, "FailoverSkipped").await.concat().contains("banana")
+    })
+    .await;
     assert_eq!(scene.why()["cause"], "not_stuck");
     scene.power_off(A);
     scene.expect_moved().await;

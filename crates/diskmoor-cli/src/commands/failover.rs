@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, pin::pin, time::Duration};
 
+use diskmoor::Cloud;
 use diskmoor_kube::{Failover, FailoverOptions, NodeLimit, NodeSelector};
 use tokio::time::timeout;
 
@@ -89,6 +90,16 @@ async fn prepare(args: &Args, context: &Context) -> Result<Failover, Failure> {
         Some(_) => Vec::new(),
         None => cluster.cloud_hints(&options.selector).await?,
     };
+    if context.flags.provider.is_none()
+        && context.flags.config.is_none()
+        && !hints.iter().any(|hint| Cloud::of_id(hint).is_some())
+    {
+        return Err(Failure::usage(if hints.is_empty() {
+            "no Node with a providerID or a CSI node ID matches --node-selector, so the cloud is not known: correct the selector, or pass --provider"
+        } else {
+            "no Node's providerID or CSI node ID belongs to a cloud that diskmoor knows: pass --provider, and name each Node's instance in the annotation diskmoor.io/instance-id"
+        }));
+    }
     let provider = provider_of(&hints, context).await?;
     Failover::new(cluster, provider, options).map_err(|error| Failure::usage(error.message()))
 }

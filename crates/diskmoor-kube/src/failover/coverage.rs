@@ -68,7 +68,7 @@ impl Reason {
             Self::LoginRefused => "Give the controller credentials that the cloud accepts".into(),
             Self::CloudDenied => "Allow these credentials to read instances".into(),
             Self::WrongScope => {
-                "Check the credentials' account and region, --pin-account and --pin-region".into()
+                "Check the account and region in the cloud's variables or config file, and --pin-account and --pin-region".into()
             }
             Self::CloudFailed => "Check that the controller can reach the cloud's API".into(),
             Self::InstanceNotFound => {
@@ -76,7 +76,7 @@ impl Reason {
             }
             Self::InstanceMismatch => Mismatch::CURE.into(),
             Self::NoInstance => format!(
-                "Check --provider. If the Node does run in that cloud, install the cloud's CSI driver on it, or name its instance in the annotation {INSTANCE_ANNOTATION}"
+                "If the Node runs in this cloud, set its annotation {INSTANCE_ANNOTATION} to its instance's ID, or install the cloud's CSI driver on it. If no Node does, correct --provider"
             ),
             Self::NoLease => "Check that its kubelet may write a Lease in kube-node-lease".into(),
             Self::Skipped => "Nothing needs doing if that is intended".into(),

@@ -125,7 +125,7 @@ fn held(hold: &Hold) -> (&'static str, String) {
         Hold::NoInstance => (
             "FailoverSkipped",
             format!(
-                "Left alone, as its instance is not known. If it runs in this cloud, name its instance in the annotation {INSTANCE_ANNOTATION}"
+                "Left alone, as its instance is not known. If it runs in this cloud, set its annotation {INSTANCE_ANNOTATION} to its instance's ID"
             ),
         ),
         Hold::Mismatch(mismatch) => (
@@ -147,7 +147,7 @@ fn held(hold: &Hold) -> (&'static str, String) {
             owned(("CloudCheckFailed", "Nothing is done without an answer from the cloud"))
         }
         Hold::NotOff(_) => {
-            owned(("InstanceNotOff", "The Node keeps its volumes, as its machine may still write"))
+            owned(("InstanceNotOff", "Nothing is taken from the Node, as its machine may write"))
         }
         Hold::NotRunning => owned((
             "ReturnDelayed",

@@ -49,11 +49,25 @@ fn managed(cache: &Cache) -> impl Iterator<Item = (&String, &Entry)> {
     cache.nodes.iter().filter(|(_, entry)| entry.view.is_managed() && !entry.deleted)
 }
 
+/// A warning is given anew when the Node's annotation changes, so that an attempt to cure it gets
+/// an answer.
+#[derive(PartialEq)]
+struct Warning {
+    hold: Hold,
+    annotated: Option<String>,
+}
+
+impl Warning {
+    fn new(hold: Hold, entry: &Entry) -> Self {
+        Self { hold, annotated: entry.view.ids.annotated.clone() }
+    }
+}
+
 /// A failure of the cloud gets no Event here, since it would give every Node the same one.
 fn warn(
     controller: &Controller,
     cache: &Cache,
-    warned: &mut HashMap<String, (Hold, Instant)>,
+    warned: &mut HashMap<String, (Warning, Instant)>,
     now: Instant,
 ) {
     warned.retain(|name, _| cache.nodes.contains_key(name));
@@ -72,12 +86,15 @@ fn warn(
             }
             Standing::Pending | Standing::Unprotected(_) => continue,
         };
-        let notice = match (hold, warned.get(name)) {
+        let notice = match (hold.map(|hold| Warning::new(hold, entry)), warned.get(name)) {
             (None, None) => continue,
-            (Some(hold), Some((told, at))) if hold == *told && now - *at < REPEAT_AFTER => continue,
-            (Some(hold), _) => {
-                warned.insert(name.clone(), (hold.clone(), now));
-                Notice::Held(hold)
+            (Some(warning), Some((told, at))) if warning == *told && now - *at < REPEAT_AFTER => {
+                continue;
+            }
+            (Some(warning), _) => {
+                let notice = Notice::Held(warning.hold.clone());
+                warned.insert(name.clone(), (warning, now));
+                notice
             }
             (None, Some(_)) => {
                 warned.remove(name);

@@ -89,7 +89,7 @@ impl Status {
 
         let no_permission = (!missing.is_empty()).then(|| {
             format!(
-                "Kubernetes does not let this account {}. Grant that in its RBAC; deploy/base/rbac.yaml has all that is needed",
+                "Kubernetes does not let this account {}. Grant that in its RBAC. deploy/base/rbac.yaml covers the default --lease-name and --lease-namespace",
                 missing.join(", ")
             )
         });
@@ -153,7 +153,7 @@ impl Status {
             if gap.count > gap.nodes.len() {
                 nodes += &format!(" and {} more", gap.count - gap.nodes.len());
             }
-            let about = if gap.count > 1 { "As for the first: " } else { "" };
+            let about = if gap.count > 1 { "For example, " } else { "" };
             let text = format!("not protecting {nodes}. {about}{}. {}", gap.detail, reason.cure());
             match reason {
                 Reason::Skipped => tracing::info!(reason = reason.label(), "{text}"),

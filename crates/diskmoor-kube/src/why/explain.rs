@@ -162,7 +162,14 @@ fn node_trouble(all: &Facts, name: &str, facts: &NodeFacts, claim: &ClaimFacts) 
         (_, false, None) => verdict(
             Cause::NodeMayWrite,
             format!("Node {name} {state}, and {machine}, so it may still write to the volume."),
-            "Repair the machine, or power it off and ask again. Until it is off, do not taint it or force-delete its pods.",
+            match facts.instance() {
+                Some(_) => {
+                    "Repair the machine, or power it off and ask again. Until it is off, do not taint it or force-delete its pods."
+                }
+                None => {
+                    "Mend what keeps the cloud from answering about that machine, such as the credentials or a pin, and ask again. Until it is known to be off, do not taint it or force-delete its pods."
+                }
+            },
         ),
         (true, true, None) => node_off(name, facts, skip)
             .run(format!("kubectl taint node {name} {}", marks::taint_argument())),
