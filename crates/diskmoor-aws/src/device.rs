@@ -7,11 +7,12 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use diskmoor_core::InstanceId;
+use diskmoor_io::expiring::ExpiringMap;
 use tokio::time::Instant;
 
 /// How long the last use of a name counts against it.
@@ -53,15 +54,10 @@ fn short(name: &str) -> &str {
 
 /// What this process knows of each instance's names.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Devices(Arc<Mutex<Table>>);
+pub(crate) struct Devices(Arc<ExpiringMap<InstanceId, Uses>>);
 
-#[derive(Debug, Default)]
-struct Table {
-    /// The inner key is an index into [`NAMES`].
-    instances: BTreeMap<InstanceId, BTreeMap<usize, Use>>,
-    /// Old uses are dropped when this many instances are known, since instances come and go.
-    sweep_at: usize,
-}
+/// The last use of each name on one instance, by its index in [`NAMES`].
+type Uses = BTreeMap<usize, Use>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Use {
@@ -93,24 +89,26 @@ impl Devices {
         let long_names = NAMES.partition_point(|(tier, _)| *tier == Tier::Long);
         let start = (chance % long_names as u128) as usize;
 
-        let mut table = self.lock();
-        let uses = table.uses(instance);
-        let (_, index) = (NAMES.iter().enumerate())
-            .filter(|(_, (tier, name))| match tier {
-                Tier::Twin => !names.contains(short(name)),
-                Tier::Long | Tier::Short => !slots.contains(slot(name)),
-            })
-            .filter_map(|(index, (tier, _))| {
-                let (refused, ended) = match uses.get(&index).filter(|last| last.is_remembered()) {
-                    Some(Use::Reserved) => return None,
-                    Some(Use::Refused(at)) => (Some(*at), None),
-                    Some(Use::Ended(at)) => (None, Some(*at)),
-                    None => (None, None),
-                };
-                Some(((refused, *tier, ended, index < start), index))
-            })
-            .min()?;
-        uses.insert(index, Use::Reserved);
+        let index = self.edit(instance, |uses| {
+            let (_, index) = (NAMES.iter().enumerate())
+                .filter(|(_, (tier, name))| match tier {
+                    Tier::Twin => !names.contains(short(name)),
+                    Tier::Long | Tier::Short => !slots.contains(slot(name)),
+                })
+                .filter_map(|(index, (tier, _))| {
+                    let (refused, ended) =
+                        match uses.get(&index).filter(|last| last.is_remembered()) {
+                            Some(Use::Reserved) => return None,
+                            Some(Use::Refused(at)) => (Some(*at), None),
+                            Some(Use::Ended(at)) => (None, Some(*at)),
+                            None => (None, None),
+                        };
+                    Some(((refused, *tier, ended, index < start), index))
+                })
+                .min()?;
+            uses.insert(index, Use::Reserved);
+            Some(index)
+        })?;
         Some(Reservation {
             devices: self.clone(),
             instance: instance.clone(),
@@ -124,25 +122,20 @@ impl Devices {
         let Some(index) = NAMES.iter().position(|(_, ours)| short(ours) == short(name)) else {
             return;
         };
-        let mut table = self.lock();
-        let uses = table.uses(instance);
-        if uses.get(&index) != Some(&Use::Reserved) {
-            uses.insert(index, Use::Ended(Instant::now()));
-        }
+        self.edit(instance, |uses| {
+            if uses.get(&index) != Some(&Use::Reserved) {
+                uses.insert(index, Use::Ended(Instant::now()));
+            }
+        });
     }
 
-    fn lock(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Table {
-    fn uses(&mut self, instance: &InstanceId) -> &mut BTreeMap<usize, Use> {
-        if self.instances.len() >= self.sweep_at {
-            self.instances.retain(|_, uses| uses.values().any(|last| last.is_remembered()));
-            self.sweep_at = 64.max(self.instances.len() * 2);
-        }
-        self.instances.entry(instance.clone()).or_default()
+    /// An instance is never forgotten while one of its names is reserved.
+    fn edit<R>(&self, instance: &InstanceId, edit: impl FnOnce(&mut Uses) -> R) -> R {
+        self.0.update(instance.clone(), |uses| {
+            let result = edit(uses);
+            let is_reserved = uses.values().any(|last| *last == Use::Reserved);
+            (result, if is_reserved { Duration::MAX } else { MEMORY })
+        })
     }
 }
 
@@ -170,7 +163,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         let last = if self.refused { Use::Refused } else { Use::Ended };
-        self.devices.lock().uses(&self.instance).insert(self.index, last(Instant::now()));
+        self.devices.edit(&self.instance, |uses| uses.insert(self.index, last(Instant::now())));
     }
 }
 

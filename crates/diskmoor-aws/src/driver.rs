@@ -17,7 +17,7 @@ use crate::{
     client::Client,
     device::Devices,
     error, id,
-    operation::{Operation, STALE_WINDOW},
+    operation::Operation,
     quota, view,
     wire::{Instance, Volume},
 };
@@ -107,7 +107,7 @@ impl Driver for AwsDriver {
             operation_polls: Schedule::every(POLL_INTERVAL),
             state_polls: Schedule::every(POLL_INTERVAL),
             busy_read_spacing: Duration::from_millis(300),
-            stale_window: STALE_WINDOW,
+            stale_window: view::STALE_WINDOW,
             aborts_attach: true,
             ..Profile::new(capabilities)
         }

@@ -22,6 +22,7 @@ mod auth;
 mod builder;
 mod client;
 mod config;
+mod credentials;
 mod device;
 mod driver;
 mod error;
@@ -33,5 +34,5 @@ mod view;
 mod wire;
 mod xml;
 
-pub use auth::Credentials;
 pub use builder::{Aws, AwsBuilder};
+pub use credentials::Credentials;

@@ -4,18 +4,15 @@
 use std::time::{Duration, SystemTime};
 
 use diskmoor_core::{AttachState, DiskId, Error, ErrorKind, InstanceId, Presence, Result};
-use diskmoor_engine::{Progress, SharedReads};
+use diskmoor_engine::{Driver, Progress, SharedReads};
 use tokio::time::Instant;
 
 use crate::{
     device::{Reservation, slot},
-    driver::AwsDriver,
-    view,
-    wire::Entry,
+    view::{self, STALE_WINDOW},
+    wire::{Entry, Instance, Volume},
 };
 
-/// How long reads are taken to lag at most. AWS states no bound.
-pub(crate) const STALE_WINDOW: Duration = Duration::from_secs(10);
 /// AttachVolume gives its time in milliseconds, and DescribeVolumes cuts the same time to seconds.
 const TIME_PRECISION: Duration = Duration::from_secs(2);
 
@@ -81,7 +78,10 @@ impl Operation {
         Self { instance: instance.clone(), volume: volume.clone(), kind }
     }
 
-    pub(crate) async fn poll(&mut self, reads: &dyn SharedReads<AwsDriver>) -> Result<Progress> {
+    pub(crate) async fn poll<D: Driver<Instance = Instance, Disk = Volume>>(
+        &mut self,
+        reads: &dyn SharedReads<D>,
+    ) -> Result<Progress> {
         let asked = Instant::now();
         let volume = reads.disk(&self.volume).await?.present();
         let entry = volume.as_ref().and_then(|volume| volume.entry(&self.instance));

@@ -1,5 +1,7 @@
 //! What EC2's answers mean: power, status, and how a volume stands on an instance.
 
+use std::time::Duration;
+
 use diskmoor_core::{
     AttachState, AttachedDisk, Attachment, DiskId, DiskStatus, Error, ErrorKind, InstanceStatus,
     PowerState, Presence, Result,
@@ -8,10 +10,11 @@ use diskmoor_engine::Link;
 
 use crate::{
     device::slot,
-    operation::STALE_WINDOW,
     wire::{Instance, Volume},
 };
 
+/// How long reads are taken to lag at most. AWS states no bound.
+pub(crate) const STALE_WINDOW: Duration = Duration::from_secs(10);
 /// The most instances that can share a multi-attach volume.
 const MOST_HOLDERS: usize = 16;
 

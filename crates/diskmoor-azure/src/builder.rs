@@ -15,11 +15,12 @@ use diskmoor_io::{
 
 use crate::{
     auth::{Auth, Identity, SignIn},
-    client::{Client, Transport},
+    client::Client,
     config::{Config, Endpoints, USUAL_FILE},
     driver::AzureDriver,
     id::{Group, looks_like_azure, subscription_id},
-    nodes::Nodes,
+    resolve::Nodes,
+    transport::Transport,
     view::location_name,
 };
 

@@ -11,17 +11,18 @@ use diskmoor_engine::{
     Calls, Change, Charge, DiskRead, Driver, Earlier, Goal, Intent, Link, Profile, Progress,
     Purpose, Schedule, SharedReads,
 };
+use diskmoor_io::expiring::ExpiringMap;
 
 use crate::{
-    bulk,
+    admit,
     client::Client,
     id::{DiskPath, Group, Instance, VmPath},
-    memory::Memory,
-    nodes::Nodes,
+    inventory,
     operation::Operation,
+    resolve::Nodes,
     settings::{CACHING_MODE, EXCLUDE_LUNS, Settings},
     view::{Disk, Place, Provisioning, Vm},
-    write::{Writer, admit},
+    write::Writer,
 };
 
 /// How long lists are assumed to lag behind what this provider has done or seen.
@@ -36,8 +37,8 @@ pub(crate) struct AzureDriver {
     nodes: Option<Nodes>,
     writer: Writer,
     /// What was lately changed, or seen gone or stopped, so that a list could contradict it.
-    unlistable_vms: Memory<InstanceId, ()>,
-    unlistable_disks: Memory<DiskId, ()>,
+    unlistable_vms: ExpiringMap<InstanceId, ()>,
+    unlistable_disks: ExpiringMap<DiskId, ()>,
 }
 
 impl AzureDriver {
@@ -47,8 +48,8 @@ impl AzureDriver {
             pins,
             nodes,
             writer: Writer::default(),
-            unlistable_vms: Memory::default(),
-            unlistable_disks: Memory::default(),
+            unlistable_vms: ExpiringMap::default(),
+            unlistable_disks: ExpiringMap::default(),
         }
     }
 
@@ -162,7 +163,7 @@ impl Driver for AzureDriver {
         let listable = instances.iter().filter(|id| self.unlistable_vms.get(id).is_none());
         let paths = listable.filter_map(|id| VmPath::parse(id.as_str()).ok()).collect();
         let with_disks = purpose == Purpose::Disks;
-        let mut vms = bulk::vms(&self.client, paths, with_disks).await?;
+        let mut vms = inventory::vms(&self.client, paths, with_disks).await?;
         vms.retain(|vm| self.check_location(&vm.place).is_ok());
         vms.retain(|vm| !with_disks || vm.storage().is_ok());
         Ok(vms.into_iter().map(|vm| (vm.id.clone(), Presence::Present(vm))).collect())
@@ -186,7 +187,7 @@ impl Driver for AzureDriver {
         }
         let listable = disks.iter().filter(|id| self.unlistable_disks.get(id).is_none());
         let paths = listable.filter_map(|id| self.disk_path(id).ok()).collect();
-        let mut disks = bulk::disks(&self.client, paths).await?;
+        let mut disks = inventory::disks(&self.client, paths).await?;
         disks.retain(|disk| self.check_location(&disk.place).is_ok());
         Ok(disks.into_iter().map(|disk| (disk.path.id(), Presence::Present(disk))).collect())
     }

@@ -21,20 +21,21 @@
 //! | `cachingMode` | `None`, `ReadOnly` or `ReadWrite`. The default is `ReadOnly`, or `None` for a disk that allows no other |
 //! | `excludeLuns` | LUNs not to give to this disk, such as `0,4-7` |
 
+mod admit;
 mod auth;
 mod builder;
-mod bulk;
 mod client;
 mod cloud;
 mod config;
 mod driver;
 mod error;
 mod id;
-mod memory;
-mod nodes;
+mod inventory;
 mod operation;
 mod quota;
+mod resolve;
 mod settings;
+mod transport;
 mod view;
 mod wire;
 mod write;

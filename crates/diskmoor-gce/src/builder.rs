@@ -10,7 +10,13 @@ use diskmoor_io::{
     secrets::BearerToken,
 };
 
-use crate::{auth::Auth, client::Client, config::Config, driver::GceDriver, gcloud, id};
+use crate::{
+    auth::Auth,
+    client::Client,
+    config::{self, Config},
+    driver::GceDriver,
+    id,
+};
 
 const ENDPOINT: &str = "https://compute.googleapis.com";
 
@@ -67,7 +73,11 @@ impl GceBuilder {
     /// Those are looked for at the first request: in the file that
     /// `GOOGLE_APPLICATION_CREDENTIALS` names, then in gcloud's, then on the metadata server.
     pub fn from_env() -> Result<Self> {
-        Ok(Self { endpoint: gcloud::endpoint(&Env::process()), from_env: true, ..Self::default() })
+        Ok(Self {
+            endpoint: config::env::endpoint(&Env::process()),
+            from_env: true,
+            ..Self::default()
+        })
     }
 
     /// Sends requests to this origin, under `/compute/v1/`, instead of `compute.googleapis.com`.
@@ -139,7 +149,7 @@ impl GceBuilder {
                 token.validate().await?;
                 Auth::Token(token)
             }
-            None if self.from_env => gcloud::token(&Env::process())
+            None if self.from_env => config::env::token(&Env::process())
                 .await?
                 .map_or_else(Auth::application_default, Auth::Token),
             None => {

@@ -18,7 +18,7 @@ use crate::{
     config::Config,
     error,
     id::{Kind, Resource, Spelling},
-    lookup,
+    inventory,
     operation::{self, Operation},
     quota,
     resolve::Resolver,
@@ -86,7 +86,7 @@ impl Driver for GceDriver {
 
     async fn read_instance(&self, instance: &InstanceId, _: Purpose) -> Result<Presence<Instance>> {
         let wanted = Resource::from_link(Kind::Instance, instance.as_str())?;
-        Ok(match lookup::one(&self.client, &wanted).await? {
+        Ok(match inventory::one(&self.client, &wanted).await? {
             Some((resource, answer)) => Presence::Present(Instance::new(resource, answer)?),
             None => Presence::Gone,
         })
@@ -97,7 +97,7 @@ impl Driver for GceDriver {
         instances: &[InstanceId],
         _: Purpose,
     ) -> Result<BTreeMap<InstanceId, Presence<Instance>>> {
-        let found = lookup::many(&self.client, instances).await?.into_iter();
+        let found = inventory::many(&self.client, instances).await?.into_iter();
         Ok(found
             .filter_map(|(resource, answer)| Instance::new(resource, answer).ok())
             .map(|instance| (instance.resource.instance_id(), Presence::Present(instance)))
@@ -106,7 +106,7 @@ impl Driver for GceDriver {
 
     async fn read_disk(&self, disk: &DiskId, _: Purpose) -> Result<Presence<Disk>> {
         let wanted = Resource::from_link(Kind::Disk, disk.as_str())?;
-        Ok(match lookup::one(&self.client, &wanted).await? {
+        Ok(match inventory::one(&self.client, &wanted).await? {
             Some((resource, answer)) => Presence::Present(Disk::new(resource, answer)?),
             None => Presence::Gone,
         })
@@ -117,7 +117,7 @@ impl Driver for GceDriver {
         disks: &[DiskId],
         _: Purpose,
     ) -> Result<BTreeMap<DiskId, Presence<Disk>>> {
-        let found = lookup::many(&self.client, disks).await?.into_iter();
+        let found = inventory::many(&self.client, disks).await?.into_iter();
         Ok(found
             .filter_map(|(resource, answer)| Disk::new(resource, answer).ok())
             .map(|disk| (disk.resource.disk_id(), Presence::Present(disk)))

@@ -9,7 +9,7 @@ use crate::{
     client::Client,
     config::Config,
     id::{self, Kind, Location, Place, Resource, Spelling, Whereabouts},
-    lookup,
+    inventory,
     wire::Named,
 };
 
@@ -69,7 +69,7 @@ impl Resolver {
         }
         let mut found = None;
         for location in &locations {
-            if let Some((resource, _)) = lookup::one::<T>(client, &at(location)).await? {
+            if let Some((resource, _)) = inventory::one::<T>(client, &at(location)).await? {
                 if let Some(first) = found {
                     return Err(invalid(format!("it could be {first} or {resource}")));
                 }

@@ -4,12 +4,20 @@
 //! whose text holds no secret.
 
 pub mod config;
+pub mod expiring;
 pub mod http;
 pub mod secrets;
 pub mod text;
 pub mod tls;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use diskmoor_core::{Error, ErrorKind};
+
+/// Locks `mutex`. No critical section in the providers can be left half done, so poison is ignored.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)

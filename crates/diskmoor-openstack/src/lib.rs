@@ -17,19 +17,23 @@
 //! # }
 //! ```
 
+mod admit;
 mod auth;
 mod builder;
 mod client;
 mod config;
+mod credentials;
 mod driver;
 mod error;
 mod id;
 mod inventory;
+mod operation;
 mod quota;
 mod service;
 mod transport;
 mod view;
 mod wire;
+mod write;
 
-pub use auth::Credentials;
 pub use builder::{OpenStack, OpenStackBuilder};
+pub use credentials::Credentials;

@@ -8,54 +8,26 @@ use std::{
 use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_io::{
     http::Reply,
+    lock,
     secrets::{Source, sensitive_header},
 };
 use reqwest::header::{HeaderValue, SET_COOKIE};
-use secrecy::{ExposeSecret, SecretString};
-use tokio::{sync::OnceCell, time::Instant};
+use secrecy::ExposeSecret;
+use tokio::time::Instant;
 
 use crate::{
-    client::{Transport, read_answer},
+    Credentials,
     error::{INVALID_LOGIN, NOT_AUTHENTICATED, invalid, is_fault, unavailable, unreadable},
-    lock,
+    session::Login,
     soap::{Ref, Request},
-    wire::{ApiVersion, Content},
+    transport::{Transport, read_answer},
+    wire::Content,
 };
 
 const COOKIE: &str = "vmware_soap_session=";
 /// By default SSO locks an account after five failures in three minutes.
 const FIRST_PAUSE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
-
-/// A vCenter user. `Debug` does not show the password.
-#[derive(Clone, Debug)]
-pub struct Credentials {
-    pub(crate) user: String,
-    pub(crate) password: SecretString,
-}
-
-impl Credentials {
-    /// A user name, such as `k8s@vsphere.local`, and its password.
-    pub fn password(user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self { user: user.into(), password: password.into().into() }
-    }
-
-    fn same_as(&self, other: &Self) -> bool {
-        self.user == other.user && self.password.expose_secret() == other.password.expose_secret()
-    }
-}
-
-/// A session, and the server's objects that die with it.
-#[derive(Debug)]
-pub(crate) struct Login {
-    pub(crate) version: ApiVersion,
-    pub(crate) cookie: HeaderValue,
-    pub(crate) content: Content,
-    pub(crate) credentials: Credentials,
-    /// A view for each kind of [`Container`](crate::soap::Container).
-    pub(crate) views: [tokio::sync::Mutex<Option<Ref>>; 2],
-    pub(crate) task_filter: OnceCell<()>,
-}
 
 #[derive(Debug)]
 pub(crate) struct Logins {

@@ -15,12 +15,13 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::{
     Credentials,
     auth::Logins,
-    client::{Client, Transport},
+    client::Client,
     config::{self, Server, split_list},
     driver::VsphereDriver,
     error::invalid,
     id,
     inventory::{Directory, Vcenter},
+    transport::Transport,
 };
 
 /// The vSphere provider. Clones share one login and one queue of changes.

@@ -5,8 +5,6 @@ use std::{error::Error as _, fmt};
 use diskmoor_core::{Error, ErrorKind};
 use diskmoor_io::text::excerpt;
 
-use crate::soap::Element;
-
 pub(crate) const NOT_AUTHENTICATED: &str = "NotAuthenticated";
 pub(crate) const INVALID_LOGIN: &str = "InvalidLogin";
 pub(crate) const NO_PERMISSION: &str = "NoPermission";
@@ -20,40 +18,12 @@ pub(crate) const NOT_FOUND: &str = "NotFound";
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
     pub(crate) kind: String,
-    text: String,
-    privilege: Option<String>,
-    file: Option<String>,
+    pub(crate) text: String,
+    pub(crate) privilege: Option<String>,
+    pub(crate) file: Option<String>,
 }
 
 impl Fault {
-    /// Reads a SOAP `Fault`.
-    pub(crate) fn soap(fault: Element<'_>) -> Self {
-        let detail = fault.child("detail").and_then(|detail| detail.elements().next());
-        Self::new(detail, fault.text_of("faultstring"))
-    }
-
-    /// Reads a `LocalizedMethodFault`.
-    pub(crate) fn localized(wrapper: Element<'_>) -> Self {
-        Self::new(wrapper.child("fault"), wrapper.text_of("localizedMessage"))
-    }
-
-    fn new(detail: Option<Element<'_>>, summary: Option<&str>) -> Self {
-        let kind =
-            detail.and_then(|detail| detail.subtype().or(detail.name().strip_suffix("Fault")));
-        // The summary is often vague, as in "Failed to add disk", and the messages give the cause.
-        let messages = detail.into_iter().flat_map(|detail| detail.children("faultMessage"));
-        let causes = messages.filter_map(|message| message.text_of("message"));
-        let causes = causes.filter(|cause| Some(*cause) != summary).take(8);
-        let texts: Vec<_> = summary.into_iter().chain(causes).map(excerpt).collect();
-        let field = |name| detail?.text_of(name);
-        Self {
-            kind: excerpt(kind.unwrap_or("ServerFault")),
-            text: texts.join(" "),
-            privilege: field("privilegeId").map(excerpt),
-            file: field("file").map(str::to_owned),
-        }
-    }
-
     pub(crate) fn error(&self) -> Error {
         use ErrorKind::*;
         let (kind, retryable, message) = match self.kind.as_str() {

@@ -19,24 +19,26 @@
 //! # Ok(()) }
 //! ```
 
+mod admit;
 mod auth;
 mod builder;
 mod client;
 mod config;
+mod credentials;
 mod driver;
 mod error;
 mod id;
 mod inventory;
+mod operation;
 mod quota;
 mod rest;
+mod session;
+mod slots;
 mod soap;
+mod transport;
 mod view;
 mod wire;
+mod write;
 
-pub use auth::Credentials;
 pub use builder::{Vsphere, VsphereBuilder};
-
-/// Locks `mutex`. No critical section here can be left half done, so poison means nothing.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use credentials::Credentials;

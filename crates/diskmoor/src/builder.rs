@@ -4,7 +4,10 @@ use std::{path::PathBuf, sync::Arc};
 
 use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning, VolumeProvider};
 
-use crate::{Cloud, providers};
+use crate::{
+    Cloud,
+    providers::{self, Wanted},
+};
 
 /// The provider of the cloud that `id` belongs to, configured from the environment.
 ///
@@ -31,30 +34,14 @@ pub struct ProviderBuilder {
     cloud: Option<Cloud>,
     /// Each cloud that an ID has shown.
     shown: Vec<Cloud>,
-    pub(crate) config_file: Option<PathBuf>,
-    pub(crate) endpoint: Option<String>,
-    pub(crate) token_file: Option<PathBuf>,
-    pub(crate) tuning: Tuning,
-    pub(crate) network: Option<Network>,
-    pub(crate) pin_account: Option<String>,
-    pub(crate) pin_region: Option<String>,
+    wanted: Wanted,
 }
 
 impl ProviderBuilder {
     /// A builder whose [`build`](Self::build) reads the variables and files that the cloud's own
     /// tools read, and the proxy variables.
     pub fn from_env() -> Self {
-        Self {
-            cloud: None,
-            shown: Vec::new(),
-            config_file: None,
-            endpoint: None,
-            token_file: None,
-            tuning: Tuning::default(),
-            network: None,
-            pin_account: None,
-            pin_region: None,
-        }
+        Self { cloud: None, shown: Vec::new(), wanted: Wanted::default() }
     }
 
     /// Chooses the cloud, whatever the IDs and the config file show.
@@ -73,43 +60,43 @@ impl ProviderBuilder {
     /// Reads `azure.json`, `clouds.yaml`, `cloud.conf` or `vsphere.conf`, which shows the cloud if
     /// no ID does.
     pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.config_file = Some(path.into());
+        self.wanted.config_file = Some(path.into());
         self
     }
 
     /// Sends requests to this origin. The cloud's usual paths go under it.
     pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
-        self.endpoint = Some(origin.into());
+        self.wanted.endpoint = Some(origin.into());
         self
     }
 
     /// Takes the bearer token for GCE or Azure from a file, which may be rotated.
     pub fn token_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.token_file = Some(path.into());
+        self.wanted.token_file = Some(path.into());
         self
     }
 
     /// Sets deadlines, retries and pacing.
     pub fn tuning(mut self, tuning: Tuning) -> Self {
-        self.tuning = tuning;
+        self.wanted.tuning = tuning;
         self
     }
 
     /// Sets how the cloud is reached. Its authorities add to those of the configuration.
     pub fn network(mut self, network: Network) -> Self {
-        self.network = Some(network);
+        self.wanted.network = Some(network);
         self
     }
 
     /// Makes an ID or a login outside this account, project, subscription or vCenter an error.
     pub fn pin_account(mut self, account: impl Into<String>) -> Self {
-        self.pin_account = Some(account.into());
+        self.wanted.pin_account = Some(account.into());
         self
     }
 
     /// Makes an ID or a login outside this region or datacenter an error.
     pub fn pin_region(mut self, region: impl Into<String>) -> Self {
-        self.pin_region = Some(region.into());
+        self.wanted.pin_region = Some(region.into());
         self
     }
 
@@ -117,7 +104,7 @@ impl ProviderBuilder {
     ///
     /// Variables never choose: a bare UUID sent to the wrong cloud would be reported as gone.
     pub fn chosen_cloud(&self) -> Result<Option<Cloud>> {
-        match (self.cloud, &self.shown[..], &self.config_file) {
+        match (self.cloud, &self.shown[..], &self.wanted.config_file) {
             (Some(cloud), _, _) | (None, &[cloud], _) => Ok(Some(cloud)),
             (None, [one, other, ..], _) => {
                 Err(invalid(format!("the IDs belong to different clouds: {one} and {other}")))
@@ -136,15 +123,15 @@ impl ProviderBuilder {
             invalid("no ID or config file shows which cloud is meant, and none was chosen")
         })?;
         // To ignore either would be to act as someone whom the caller did not mean.
-        if self.token_file.is_some() && !matches!(cloud, Cloud::Gce | Cloud::Azure) {
+        if self.wanted.token_file.is_some() && !matches!(cloud, Cloud::Gce | Cloud::Azure) {
             return Err(invalid(format!("a token file is for gce and azure, not for {cloud}")));
         }
-        match (cloud, &self.config_file) {
+        match (cloud, &self.wanted.config_file) {
             (Cloud::Aws, Some(_)) => Err(invalid("aws takes no config file: set AWS_CONFIG_FILE")),
             (Cloud::Gce, Some(_)) => {
                 Err(invalid("gce takes no config file: set GOOGLE_APPLICATION_CREDENTIALS"))
             }
-            _ => providers::build(cloud, self).await,
+            _ => providers::build(cloud, self.wanted).await,
         }
     }
 }
@@ -154,8 +141,8 @@ impl std::fmt::Debug for ProviderBuilder {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("ProviderBuilder")
             .field("cloud", &self.cloud)
-            .field("config_file", &self.config_file)
-            .field("tuning", &self.tuning)
+            .field("config_file", &self.wanted.config_file)
+            .field("tuning", &self.wanted.tuning)
             .finish_non_exhaustive()
     }
 }

@@ -5,8 +5,6 @@ use std::{fmt, path::Path, str::FromStr};
 use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_io::config::ConfigFile;
 
-use crate::providers;
-
 /// A cloud that diskmoor has a provider for, whether or not its feature is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -51,7 +49,7 @@ impl Cloud {
     pub fn of_id(id: impl AsRef<str>) -> Option<Self> {
         let id = id.as_ref().trim();
         let by_scheme = id.split_once("://").and_then(|(scheme, _)| Self::named(scheme));
-        by_scheme.or_else(|| Self::ALL.iter().copied().find(|c| providers::recognizes(*c, id)))
+        by_scheme.or_else(|| Self::ALL.iter().copied().find(|c| recognizes(*c, id)))
     }
 
     /// The cloud whose `azure.json`, `clouds.yaml`, `cloud.conf` or `vsphere.conf` is at `path`,
@@ -100,6 +98,23 @@ impl FromStr for Cloud {
             let message = format!("{name:?} is not aws, gce, azure, openstack or vsphere");
             Error::new(ErrorKind::InvalidInput, message)
         })
+    }
+}
+
+#[allow(unreachable_patterns, unused, reason = "what is used depends on the features")]
+fn recognizes(cloud: Cloud, id: &str) -> bool {
+    match cloud {
+        #[cfg(feature = "aws")]
+        Cloud::Aws => diskmoor_aws::Aws::recognizes(id),
+        #[cfg(feature = "gce")]
+        Cloud::Gce => diskmoor_gce::Gce::recognizes(id),
+        #[cfg(feature = "azure")]
+        Cloud::Azure => diskmoor_azure::Azure::recognizes(id),
+        #[cfg(feature = "openstack")]
+        Cloud::OpenStack => diskmoor_openstack::OpenStack::recognizes(id),
+        #[cfg(feature = "vsphere")]
+        Cloud::Vsphere => diskmoor_vsphere::Vsphere::recognizes(id),
+        _ => false,
     }
 }
 

@@ -1,10 +1,22 @@
-//! The one place that names each provider crate.
+//! Passes the settings on to the chosen cloud's own builder.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use diskmoor_core::{Error, ErrorKind, Result, VolumeProvider};
+use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning, VolumeProvider};
 
-use crate::{Cloud, ProviderBuilder};
+use crate::Cloud;
+
+/// The settings that a caller gave, for whichever cloud is chosen.
+#[derive(Clone, Default)]
+pub(crate) struct Wanted {
+    pub(crate) config_file: Option<PathBuf>,
+    pub(crate) endpoint: Option<String>,
+    pub(crate) token_file: Option<PathBuf>,
+    pub(crate) tuning: Tuning,
+    pub(crate) network: Option<Network>,
+    pub(crate) pin_account: Option<String>,
+    pub(crate) pin_region: Option<String>,
+}
 
 /// A cloud's builder, from the config file if there is one.
 macro_rules! start {
@@ -30,26 +42,7 @@ macro_rules! finish {
     )+};
 }
 
-pub(crate) fn recognizes(cloud: Cloud, id: &str) -> bool {
-    match cloud {
-        #[cfg(feature = "aws")]
-        Cloud::Aws => diskmoor_aws::Aws::recognizes(id),
-        #[cfg(feature = "gce")]
-        Cloud::Gce => diskmoor_gce::Gce::recognizes(id),
-        #[cfg(feature = "azure")]
-        Cloud::Azure => diskmoor_azure::Azure::recognizes(id),
-        #[cfg(feature = "openstack")]
-        Cloud::OpenStack => diskmoor_openstack::OpenStack::recognizes(id),
-        #[cfg(feature = "vsphere")]
-        Cloud::Vsphere => diskmoor_vsphere::Vsphere::recognizes(id),
-        _ => false,
-    }
-}
-
-pub(crate) async fn build(
-    cloud: Cloud,
-    wanted: ProviderBuilder,
-) -> Result<Arc<dyn VolumeProvider>> {
+pub(crate) async fn build(cloud: Cloud, wanted: Wanted) -> Result<Arc<dyn VolumeProvider>> {
     match cloud {
         #[cfg(feature = "aws")]
         Cloud::Aws => finish!(diskmoor_aws::AwsBuilder::from_env()?, wanted),

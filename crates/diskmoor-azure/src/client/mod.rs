@@ -5,7 +5,6 @@
 //! cannot poll, and its lists and updates are unsafe, so those requests are made here.
 
 mod lists;
-mod transport;
 
 use std::sync::Arc;
 
@@ -19,12 +18,12 @@ use reqwest::Method;
 use serde_json::Value;
 use url::Url;
 
-use self::transport::{Request, Sent, unwrap_generated};
-pub(crate) use self::{lists::Listing, transport::Transport};
+pub(crate) use self::lists::Listing;
 use crate::{
     error::{Failure, unreadable},
     id::{DiskPath, VmKind, VmPath},
     quota,
+    transport::{Request, Sent, Transport, unwrap_generated},
     view::{Disk, Vm},
     wire,
 };

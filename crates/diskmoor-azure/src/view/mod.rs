@@ -7,7 +7,8 @@ mod power;
 mod vm;
 
 pub(crate) use disk::Disk;
-pub(crate) use vm::{Entry, Provisioning, Vm};
+pub(crate) use power::Provisioning;
+pub(crate) use vm::{Entry, Vm};
 
 /// Where a VM or a disk lives.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,8 +2,18 @@
 
 use diskmoor_core::PowerState;
 
-use super::Provisioning;
 use crate::{id::strip_prefix, wire::Status};
+
+/// How the VM's last write stands. It says nothing of power.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Provisioning {
+    Succeeded,
+    Failed,
+    Creating,
+    Deleting,
+    /// Also a state that is missing or new to us, since Azure counts those as unfinished.
+    Updating,
+}
 
 /// What follows `prefix` in each code that has it. Codes come in no fixed order.
 pub(super) fn codes<'a>(

@@ -11,24 +11,13 @@ use serde_json::{Map, Value};
 
 use super::{
     Disk, Place,
-    power::{codes, power},
+    power::{Provisioning, codes, power},
 };
 use crate::{
     error::unreadable,
     id::{DiskPath, VmKind, VmPath},
     wire,
 };
-
-/// How the VM's last write stands. It says nothing of power.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Provisioning {
-    Succeeded,
-    Failed,
-    Creating,
-    Deleting,
-    /// Also a state that is missing or new to us, since Azure counts those as unfinished.
-    Updating,
-}
 
 #[derive(Debug)]
 pub(crate) struct Vm {

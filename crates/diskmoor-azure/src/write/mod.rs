@@ -1,31 +1,27 @@
 //! Attaching and detaching: by the action, or by writing the whole list where that is refused.
 
-pub(crate) mod admit;
 mod plan;
 
 use std::time::Duration;
 
 use diskmoor_core::{Error, ErrorKind, Result};
-use diskmoor_engine::{Change, Link};
+use diskmoor_engine::{Change, Driver, Link};
+use diskmoor_io::expiring::ExpiringMap;
 
 use self::plan::Plan;
 use crate::{
     client::Client,
-    driver::AzureDriver,
     error::{Failure, Refusal},
     id::{Group, VmPath},
-    memory::Memory,
     operation::Operation,
     quota::{self, Charges},
-    view::Vm,
+    view::{Disk, Vm},
 };
 
 /// How long what a refusal taught is trusted. Roles and regions change.
 const LESSONS_KEEP: Duration = Duration::from_secs(3600);
 /// How soon the action is tried again when the list is denied as well.
 const BOTH_DENIED_KEEPS: Duration = Duration::from_secs(10);
-
-type Changes = [Change<AzureDriver>];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
@@ -36,13 +32,13 @@ enum Route {
 #[derive(Debug, Default)]
 pub(crate) struct Writer {
     /// Roles are granted by group, and apart for members and other VMs.
-    action_refused: Memory<(Group, bool), ()>,
+    action_refused: ExpiringMap<(Group, bool), ()>,
     /// By VM size, as Azure has stated them in refusals.
-    disk_limits: Memory<String, usize>,
+    disk_limits: ExpiringMap<String, usize>,
 }
 
 impl Writer {
-    pub(crate) fn charges(&self, vm: &Vm, changes: &Changes) -> Charges {
+    pub(crate) fn charges(&self, vm: &Vm, changes: &[Change<impl Driver>]) -> Charges {
         // Mirrors `Plan::is_empty`.
         let only_mends = changes.iter().all(|change| {
             let is_leaving = matches!(vm.entry(&change.disk), Ok(Some(entry)) if entry.is_leaving);
@@ -60,7 +56,7 @@ impl Writer {
         &self,
         client: &Client,
         vm: &Vm,
-        changes: &mut Changes,
+        changes: &mut [Change<impl Driver<Disk = Disk>>],
     ) -> Result<Option<Operation>> {
         let limit = vm.size.as_ref().and_then(|size| self.disk_limits.get(size));
         let Some(plan) = Plan::new(vm, changes, limit)? else { return Ok(None) };

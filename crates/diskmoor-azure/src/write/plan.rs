@@ -5,11 +5,11 @@ use azure_mgmt_compute::package_2024_07_01::models::{
     DetachOption,
 };
 use diskmoor_core::{AttachOptions, Error, ErrorKind, Result};
-use diskmoor_engine::{Change, Goal};
+use diskmoor_engine::{Change, Driver, Goal};
 use serde_json::{Value, json};
 
 use crate::{
-    driver::AzureDriver,
+    admit::not_listed,
     error::unreadable,
     settings::{Luns, Settings, caching_name},
     view::{Disk, Entry, Provisioning, Vm},
@@ -40,7 +40,7 @@ impl<'a> Plan<'a> {
     /// number of data disks that the VM's size allows, once that is known.
     pub(super) fn new(
         vm: &'a Vm,
-        changes: &mut [Change<AzureDriver>],
+        changes: &mut [Change<impl Driver<Disk = Disk>>],
         limit: Option<usize>,
     ) -> Result<Option<Self>> {
         let entries = &vm.storage()?.entries;
@@ -166,9 +166,4 @@ impl<'a> Plan<'a> {
         let list: Vec<_> = list.into_iter().map(Value::Object).chain(added).collect();
         Ok(json!({"properties": {"storageProfile": {"dataDisks": list}}}))
     }
-}
-
-/// The obstacle to detaching a disk that names the VM but is not in its list.
-pub(super) fn not_listed() -> Error {
-    Error::new(ErrorKind::Conflict, "Azure has yet to let the disk go").with_retryable(true)
 }

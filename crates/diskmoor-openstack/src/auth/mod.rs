@@ -1,7 +1,6 @@
 //! Logging in to Keystone, once for all callers, and again when the token ages or is refused.
 
 mod catalog;
-mod credentials;
 mod token;
 
 use std::{sync::Arc, time::Duration};
@@ -14,10 +13,10 @@ use tokio::{sync::Mutex, time::Instant};
 use url::Url;
 
 pub(crate) use catalog::Wanted;
-pub use credentials::Credentials;
 use token::{Details, Issued, Project, Token};
 
 use crate::{
+    Credentials,
     error::{self, invalid},
     service::Service,
     transport,

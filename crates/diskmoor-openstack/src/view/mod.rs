@@ -1,11 +1,9 @@
 //! What Nova's and Cinder's answers mean. Nothing here sends a request.
 
-mod admit;
 mod link;
 mod server;
 mod volume;
 
-pub(crate) use admit::{admit, admit_alone, admit_zone};
 pub(crate) use link::{disagreement, link};
 pub(crate) use server::{Server, is_root_device};
 pub(crate) use volume::{Hold, Stage, Volume};

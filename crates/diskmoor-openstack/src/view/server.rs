@@ -24,7 +24,7 @@ pub(crate) struct Server {
     pub(crate) power: PowerState,
     pub(crate) locked: bool,
     pub(crate) boots_from_volume: bool,
-    pub(super) zone: Option<String>,
+    pub(crate) zone: Option<String>,
     /// What Nova lists, all taken for attached until [`merge`](Self::merge) adds Cinder's side.
     disks: Option<BTreeMap<DiskId, AttachedDisk>>,
 }

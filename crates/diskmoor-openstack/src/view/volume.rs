@@ -11,7 +11,7 @@ pub(crate) struct Volume {
     pub(crate) status: String,
     pub(crate) multiattach: bool,
     pub(crate) holds: Vec<Hold>,
-    pub(super) zone: Option<String>,
+    pub(crate) zone: Option<String>,
 }
 
 /// One of Cinder's attachment records that names a server.

@@ -5,25 +5,14 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use diskmoor_core::Result;
 use diskmoor_engine::Purpose;
 
-use super::Vcenter;
+use super::{Vcenter, records::Census};
 use crate::{
-    auth::Login,
     error::{METHOD_NOT_FOUND, NO_PERMISSION, is_fault},
     id::Uuid,
+    session::Login,
     soap::{Container, Element, Object, Query, Ref, Request},
     wire::{Task, Vm},
 };
-
-/// Every VM that the user may see.
-#[derive(Debug, Default)]
-pub(super) struct Census {
-    /// Copies of a VM can share its BIOS UUID.
-    pub(super) by_uuid: HashMap<Uuid, Vec<Ref>>,
-    /// From instance UUID to BIOS UUID.
-    pub(super) by_instance_uuid: HashMap<Uuid, Uuid>,
-    /// The VMs that show no UUID, with their labels.
-    pub(super) nameless: Vec<(Ref, String)>,
-}
 
 enum Found {
     Vm(Box<Result<Vm>>, Ref),

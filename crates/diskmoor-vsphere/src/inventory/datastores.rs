@@ -6,12 +6,11 @@ use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_io::text::excerpt;
 use tokio::time::Instant;
 
-use super::Vcenter;
+use super::{Vcenter, records::Datastore};
 use crate::{
-    auth::Login,
     error::{FILE_NOT_FOUND, faulted_file, invalid, is_fault, unreadable},
     id::{DiskPath, Uuid},
-    lock,
+    session::Login,
     soap::{Container, Element, Object, Query, Ref, Request},
     wire::Vm,
 };
@@ -21,22 +20,7 @@ const LIST_KEEPS: Duration = Duration::from_secs(300);
 /// How long a folder's UUID is used. A folder that is made again gets another.
 const FOLDER_KEEPS: Duration = Duration::from_secs(10);
 
-#[derive(Debug)]
-pub(crate) struct Datastore {
-    pub(crate) reference: Ref,
-    /// Unique only within its datacenter.
-    pub(super) name: String,
-    /// The same wherever the same storage is mounted.
-    pub(super) url: String,
-    pub(super) datacenter: Ref,
-    datacenter_name: String,
-    pub(super) in_scope: bool,
-    /// Whether its top-level folders are objects, which devices name by UUID.
-    has_namespaces: bool,
-}
-
 pub(super) type Datastores = Arc<Vec<Arc<Datastore>>>;
-pub(super) type Folders = HashMap<(Ref, String), (Instant, Uuid)>;
 
 enum Row {
     Datacenter { reference: Ref, name: String, datastores: Vec<Ref> },
@@ -157,8 +141,7 @@ impl Vcenter {
     /// `None` if there is no such folder.
     async fn folder_uuid(&self, datastore: &Datastore, folder: &str) -> Result<Option<Uuid>> {
         let key = (datastore.reference.clone(), folder.to_owned());
-        let remembered = lock(&self.folders).get(&key).copied();
-        if let Some((_, uuid)) = remembered.filter(|(at, _)| at.elapsed() < FOLDER_KEEPS) {
+        if let Some(uuid) = self.folders.get(&key) {
             return Ok(Some(uuid));
         }
         let began = Instant::now();
@@ -167,9 +150,9 @@ impl Vcenter {
             Err(error) if error.is_retryable() => return Err(error),
             Err(_) => self.probe_folder(datastore, folder).await?,
         };
-        let mut folders = lock(&self.folders);
-        folders.retain(|_, (at, _)| at.elapsed() < FOLDER_KEEPS);
-        folders.extend(uuid.map(|uuid| (key, (began, uuid))));
+        if let Some(uuid) = uuid {
+            self.folders.put(key, uuid, FOLDER_KEEPS.saturating_sub(began.elapsed()));
+        }
         Ok(uuid)
     }
 

@@ -10,15 +10,15 @@ use std::{
 
 use diskmoor_core::{DiskId, Error, Presence, Result};
 use diskmoor_engine::Purpose;
+use diskmoor_io::lock;
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use tokio::time::Instant;
 
-use super::{Vcenter, census::Census};
+use super::{Vcenter, records::Census};
 use crate::{
     client::HEAVY_PAGE,
     error::{conflict, invalid, unavailable},
     id::Uuid,
-    lock,
     soap::Ref,
     wire::{Devices, Vm},
 };

@@ -1,22 +1,22 @@
 //! Finding a disk: first its file, then who holds it.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use diskmoor_core::{DiskId, Error, Presence, Result};
-use diskmoor_io::{http::Origin, text::excerpt};
+use diskmoor_io::{http::Origin, lock, text::excerpt};
 use futures::{StreamExt, future::try_join_all, stream};
 
-use super::{Directory, Vcenter, datastores::Datastore, directory::some_of, holders::Survey};
+use super::{
+    Directory, Vcenter,
+    directory::some_of,
+    records::{Datastore, Survey},
+};
 use crate::{
-    auth::Login,
     error::{
         FILE_LOCKED, Fault, NOT_FOUND, invalid, is_fault, proves_no_file, unavailable, unreadable,
     },
     id::{DiskName, DiskPath, Uuid},
-    lock,
+    session::Login,
     soap::{Element, Ref, Request},
 };
 
@@ -57,13 +57,6 @@ pub(crate) struct Holder {
     pub(crate) vm: Ref,
     pub(crate) label: String,
     pub(crate) multi_writer: bool,
-}
-
-/// The datastore on which each first class disk was last found, and the latest of those.
-#[derive(Debug, Default)]
-pub(super) struct Homes {
-    by_id: HashMap<Uuid, Ref>,
-    latest: Option<Ref>,
 }
 
 /// A datastore, and the index of its vCenter.

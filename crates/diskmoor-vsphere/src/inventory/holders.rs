@@ -2,13 +2,16 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use diskmoor_core::{DiskId, Error, Result};
+use diskmoor_core::{DiskId, Result};
+use diskmoor_io::lock;
 
-use super::Vcenter;
+use super::{
+    Vcenter,
+    records::{Survey, Tenant},
+};
 use crate::{
     error::{NO_PERMISSION, unavailable},
-    id::{DiskPath, Uuid},
-    lock,
+    id::DiskPath,
     soap::{Object, Query, Ref},
     wire::Vm,
 };
@@ -22,31 +25,6 @@ const BRIEF: [&str; 5] = [
     "config.changeVersion",
     "runtime.connectionState",
 ];
-
-/// The last survey of each datastore.
-pub(super) type Surveys = HashMap<Ref, Arc<Survey>>;
-
-/// One datastore's VMs.
-#[derive(Debug, Default)]
-pub(super) struct Survey {
-    pub(super) name: String,
-    /// The hosts that mount it. Empty if the server does not say.
-    pub(super) hosts: Arc<[Ref]>,
-    pub(super) tenants: HashMap<Ref, Tenant>,
-}
-
-/// A VM that has files on the datastore.
-#[derive(Clone, Debug)]
-pub(super) struct Tenant {
-    pub(super) label: String,
-    pub(super) uuid: Option<Uuid>,
-    /// Set only while the VM is connected, when it vouches for the devices.
-    version: Option<String>,
-    /// The names of its disks, each with whether it is attached for several writers. For a VM on a
-    /// lost host, that is what vCenter knew last. `None` if vCenter shows nothing.
-    pub(super) disks: Option<Arc<HashMap<DiskId, bool>>>,
-    pub(super) denial: Option<Error>,
-}
 
 enum Row {
     Datastore(String, Vec<Ref>),

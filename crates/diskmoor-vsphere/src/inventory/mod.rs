@@ -5,17 +5,17 @@ mod datastores;
 mod directory;
 mod disks;
 mod holders;
+mod records;
 mod shared_read;
 
 use std::sync::{Arc, Mutex};
 
+use diskmoor_io::expiring::ExpiringMap;
+
 pub(crate) use directory::{Directory, Instance};
 pub(crate) use disks::{Disk, FirstClass, read_disks};
 
-use crate::{
-    client::{Client, TaskWatcher},
-    rest::Rest,
-};
+use crate::{client::Client, id::Uuid, operation::TaskWatcher, rest::Rest, soap::Ref};
 use shared_read::SharedRead;
 
 /// One vCenter, and what is remembered of it.
@@ -26,11 +26,12 @@ pub(crate) struct Vcenter {
     pub(crate) rest: Option<Rest>,
     /// The datacenters that VMs must be in. Empty allows any.
     pub(crate) datacenters: Vec<String>,
-    census: SharedRead<census::Census>,
-    datastores: SharedRead<Vec<Arc<datastores::Datastore>>>,
-    folders: Mutex<datastores::Folders>,
-    first_class_homes: Mutex<disks::Homes>,
-    surveys: Mutex<holders::Surveys>,
+    census: SharedRead<records::Census>,
+    datastores: SharedRead<Vec<Arc<records::Datastore>>>,
+    /// The UUID of each vSAN folder, by datastore and name.
+    folders: ExpiringMap<(Ref, String), Uuid>,
+    first_class_homes: Mutex<records::Homes>,
+    surveys: Mutex<records::Surveys>,
 }
 
 impl Vcenter {
@@ -42,7 +43,7 @@ impl Vcenter {
             datacenters,
             census: SharedRead::default(),
             datastores: SharedRead::default(),
-            folders: Mutex::default(),
+            folders: ExpiringMap::default(),
             first_class_homes: Mutex::default(),
             surveys: Mutex::default(),
         }

@@ -6,9 +6,8 @@ use std::{
 };
 
 use diskmoor_core::{Error, Result};
+use diskmoor_io::lock;
 use tokio::time::Instant;
-
-use crate::lock;
 
 #[derive(Debug)]
 pub(super) struct SharedRead<T> {

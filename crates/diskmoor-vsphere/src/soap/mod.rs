@@ -1,5 +1,6 @@
 //! As much SOAP as the vSphere API needs.
 
+mod fault;
 mod query;
 mod read;
 mod write;

@@ -1,20 +1,16 @@
 //! The requests to one vCenter.
 
-mod tasks;
-mod transport;
-
 use std::sync::Arc;
 
 use diskmoor_core::Result;
 use diskmoor_io::http::{Origin, Pages};
 
-pub(crate) use tasks::TaskWatcher;
-pub(crate) use transport::{Transport, read_answer};
-
 use crate::{
-    auth::{Login, Logins},
+    auth::Logins,
     error::{NOT_AUTHENTICATED, OBJECT_NOT_FOUND, is_fault},
+    session::Login,
     soap::{Element, Object, Query, Ref, Request},
+    transport::Transport,
 };
 
 /// The most objects asked for in one page. The server may send fewer.

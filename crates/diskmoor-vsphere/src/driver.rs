@@ -1,9 +1,6 @@
 //! vSphere's part of the engine's work.
 
-mod admit;
-mod write;
-
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use diskmoor_core::{
@@ -17,30 +14,20 @@ use diskmoor_engine::{
 use futures::future::join_all;
 
 use crate::{
+    admit,
     error::unavailable,
-    id::{DiskName, Uuid, parse_instance},
+    id::{DiskName, parse_instance},
     inventory::{Directory, Disk, Instance, Vcenter, read_disks},
-    soap::Ref,
+    slots,
     view::attachment,
     wire::{Bus, TaskState},
+    write::{self, Operation},
 };
 
 #[derive(Debug)]
 pub(crate) struct VsphereDriver {
     pub(crate) calls: Calls,
     pub(crate) directory: Directory,
-}
-
-/// A task of ours.
-#[derive(Debug)]
-pub(crate) struct Operation {
-    vcenter: Arc<Vcenter>,
-    task: Ref,
-    vm: Uuid,
-    /// The VM's `changeVersion` when the task was planned.
-    planned_on: String,
-    /// The one VMDK that it adds, and its UUID. Its success then needs no further read.
-    adds: Option<(DiskId, Uuid)>,
 }
 
 #[async_trait]
@@ -54,7 +41,7 @@ impl Driver for VsphereDriver {
         capabilities.shared = true;
         capabilities.settings = vec![admit::DISK_MODE.to_owned()];
         Profile {
-            changes_per_write: write::MOST_DISKS,
+            changes_per_write: slots::MOST_DISKS,
             operation_polls: Schedule::long_poll(),
             state_polls: Schedule::every(Duration::from_millis(250)),
             busy_read_spacing: Duration::from_millis(200),

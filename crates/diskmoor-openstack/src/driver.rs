@@ -1,13 +1,6 @@
 //! OpenStack as the engine drives it.
 
-mod operation;
-mod write;
-
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use diskmoor_core::{
@@ -18,20 +11,18 @@ use diskmoor_engine::{
     Calls, Change, Charge, DiskRead, Driver, Earlier, Goal, Intent, Link, Profile, Progress,
     Purpose, Schedule, SharedReads,
 };
-use tokio::time::Instant;
 
 use crate::{
+    admit,
     client::Client,
     error::invalid,
     id,
     inventory::Inventory,
+    operation::{Operation, POLL_INTERVAL},
     service::Service,
     view::{self, Server, Volume},
+    write::Writer,
 };
-use operation::{Operation, OwnAttaches};
-
-/// Adds a sixth of a second on average, for three reads a second.
-const POLL_INTERVAL: Duration = Duration::from_millis(330);
 
 #[derive(Debug)]
 pub(crate) struct OpenStackDriver {
@@ -39,9 +30,7 @@ pub(crate) struct OpenStackDriver {
     inventory: Inventory,
     /// Whether Nova attaches a volume from another zone.
     crosses_zones: bool,
-    own_attaches: OwnAttaches,
-    /// Servers on which an attach of ours got no answer, and when.
-    unanswered: Mutex<BTreeMap<InstanceId, Instant>>,
+    writer: Writer,
 }
 
 impl OpenStackDriver {
@@ -49,10 +38,9 @@ impl OpenStackDriver {
         let client = Arc::new(client);
         Self {
             inventory: Inventory::new(Arc::clone(&client)),
+            writer: Writer::new(Arc::clone(&client)),
             client,
             crosses_zones,
-            own_attaches: OwnAttaches::default(),
-            unanswered: Mutex::default(),
         }
     }
 
@@ -60,7 +48,7 @@ impl OpenStackDriver {
     /// behind it, which halves the cost of each poll.
     fn needs_records(&self, volume: &mut Volume, purpose: Purpose) -> bool {
         volume.may_hide_holders()
-            && !(purpose == Purpose::Change && self.own_attaches.explain(volume))
+            && !(purpose == Purpose::Change && self.writer.own_attaches.explain(volume))
     }
 }
 
@@ -197,18 +185,22 @@ impl Driver for OpenStackDriver {
     fn admit(&self, server: &Server, change: &Change<Self>) -> Result<()> {
         let (volume, attach) = (change.read.as_deref(), change.goal.is_attach());
         if let Some(volume) = volume.filter(|_| attach && !self.crosses_zones) {
-            view::admit_zone(server, volume)?;
+            admit::admit_zone(server, volume)?;
         }
         if let (Some(volume), Goal::Attach(options)) = (volume, &change.goal)
             && !options.shared
         {
-            view::admit_alone(volume)?;
+            admit::admit_alone(volume)?;
         }
-        view::admit(server, volume, attach)
+        admit::admit(server, volume, attach)
     }
 
     async fn earlier_work(&self, server: &Server, intent: Intent) -> Result<Earlier> {
-        if intent.concludes { self.unanswered_attach(&server.id).await } else { Ok(Earlier::None) }
+        if intent.concludes {
+            self.writer.unanswered_attach(self, &server.id).await
+        } else {
+            Ok(Earlier::None)
+        }
     }
 
     fn write_charges(&self, _: &Server, _: &[Change<Self>]) -> Vec<Charge> {
@@ -221,7 +213,7 @@ impl Driver for OpenStackDriver {
         changes: &mut [Change<Self>],
     ) -> Result<Option<Operation>> {
         match changes.first() {
-            Some(change) => self.write(&server.id, change).await,
+            Some(change) => self.writer.write(self, &server.id, change).await,
             None => Ok(None),
         }
     }
@@ -235,11 +227,6 @@ impl Driver for OpenStackDriver {
     }
 
     async fn clear_leftover(&self, instance: &InstanceId, volume: &Volume) -> Result<()> {
-        self.delete_records(instance, volume).await
+        self.writer.delete_records(instance, volume).await
     }
-}
-
-/// No critical section here can be left half done, so poison means nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

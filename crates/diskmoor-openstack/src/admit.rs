@@ -2,7 +2,7 @@
 
 use diskmoor_core::{DiskId, Error, ErrorKind, Result};
 
-use super::{Server, Volume};
+use crate::view::{Server, Volume};
 
 /// Refuses an attach or a detach that Nova would refuse. A state new to us is left to Nova.
 pub(crate) fn admit(server: &Server, volume: Option<&Volume>, attach: bool) -> Result<()> {

@@ -1,28 +1,28 @@
 //! The changes that are refused before any write.
 
 use diskmoor_core::{AttachOptions, DiskId, Error, ErrorKind, Result};
-use diskmoor_engine::{Change, Goal, Link};
+use diskmoor_engine::{Change, Driver, Goal, Link};
 
-use super::{VsphereDriver, write::Room};
 use crate::{
     error::{conflict, invalid, unreadable},
     inventory::{Disk, Instance},
+    slots::Room,
     soap::Ref,
     wire::VirtualDisk,
 };
 
-pub(super) const DISK_MODE: &str = "diskMode";
+pub(crate) const DISK_MODE: &str = "diskMode";
 /// The first keeps the disk out of VM snapshots. The modes not listed discard writes.
 const DISK_MODES: [&str; 2] = ["independent_persistent", "persistent"];
 const FIRST_CLASS_HARDWARE: u32 = 13;
 
-pub(super) fn disk_mode(options: &AttachOptions) -> Result<&'static str> {
+pub(crate) fn disk_mode(options: &AttachOptions) -> Result<&'static str> {
     let Some(asked) = options.settings.get(DISK_MODE) else { return Ok(DISK_MODES[0]) };
     let known = DISK_MODES.into_iter().find(|mode| mode.eq_ignore_ascii_case(asked.trim()));
     known.ok_or_else(|| invalid(format!("{DISK_MODE} must be {}", DISK_MODES.join(" or "))))
 }
 
-pub(super) fn check_repeat(device: &VirtualDisk, options: &AttachOptions) -> Result<()> {
+pub(crate) fn check_repeat(device: &VirtualDisk, options: &AttachOptions) -> Result<()> {
     let wrong_mode = match options.settings.contains_key(DISK_MODE) {
         true => disk_mode(options)? != device.mode,
         false => device.mode.ends_with("nonpersistent"),
@@ -36,7 +36,7 @@ pub(super) fn check_repeat(device: &VirtualDisk, options: &AttachOptions) -> Res
     Err(conflict(format!("it is already attached {difference}; detach it to change that")))
 }
 
-pub(super) fn admit(instance: &Instance, change: &Change<VsphereDriver>) -> Result<()> {
+pub(crate) fn admit(instance: &Instance, change: &Change<impl Driver<Disk = Disk>>) -> Result<()> {
     let vm = &instance.vm;
     if change.link == Link::Broken {
         let new_path = instance.moved_device(&change.disk).and_then(VirtualDisk::path);
@@ -86,7 +86,7 @@ fn admit_attach(instance: &Instance, disk: &Disk, options: &AttachOptions) -> Re
 }
 
 /// The disk's datastore as the VM's host sees it.
-pub(super) fn datastore_for<'a>(instance: &Instance, disk: &'a Disk) -> Result<&'a Ref> {
+pub(crate) fn datastore_for<'a>(instance: &Instance, disk: &'a Disk) -> Result<&'a Ref> {
     let host = instance.vm.host.as_ref();
     let mount = disk.mounts.iter().find(|mount| {
         mount.vcenter == *instance.vcenter.client.origin()

@@ -11,12 +11,12 @@ use std::{
 };
 
 use diskmoor_core::{Error, ErrorKind, Presence, Result};
+use diskmoor_io::expiring::ExpiringMap;
 use tokio::{sync::Mutex, time::Instant};
 
 use crate::{
     client::{Client, Listing},
     id::{Group, VmKind, VmPath, number_in_node_name, resource_name},
-    memory::Memory,
     view::Vm,
     wire,
 };
@@ -34,10 +34,10 @@ pub(crate) struct Nodes {
     group: Group,
     /// False for `vmType: standard`, where every node is named after its VM.
     has_scale_sets: bool,
-    vm_of: Memory<String, VmPath>,
+    vm_of: ExpiringMap<String, VmPath>,
     /// Outlives the entry in `vm_of`, for calls that resolved the name just before it expired.
-    name_of: Memory<VmPath, String>,
-    own_names: Memory<String, ()>,
+    name_of: ExpiringMap<VmPath, String>,
+    own_names: ExpiringMap<String, ()>,
     /// Held while it is filled, so that a burst of names shares its lists.
     directory: Mutex<Option<Directory>>,
     /// The same for the whole subscription.

@@ -23,7 +23,7 @@ use url::Url;
 
 use crate::{auth::Auth, error::Failure};
 
-pub(super) type Sent = Result<Reply, Failure>;
+pub(crate) type Sent = Result<Reply, Failure>;
 
 #[derive(Debug)]
 pub(crate) struct Transport {
@@ -33,22 +33,22 @@ pub(crate) struct Transport {
 }
 
 /// A request to a URL within the transport's origin.
-pub(super) struct Request {
-    pub(super) method: Method,
-    pub(super) url: Url,
-    pub(super) if_match: Option<String>,
-    pub(super) json: Vec<u8>,
+pub(crate) struct Request {
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) if_match: Option<String>,
+    pub(crate) json: Vec<u8>,
 }
 
 impl Request {
-    pub(super) fn get(url: Url) -> Self {
+    pub(crate) fn get(url: Url) -> Self {
         Self { method: Method::GET, url, if_match: None, json: Vec::new() }
     }
 }
 
 impl Transport {
     /// Sends `request`. A 401 comes before any effect, so it earns one more try with a new token.
-    pub(super) async fn send(&self, request: Request) -> Sent {
+    pub(crate) async fn send(&self, request: Request) -> Sent {
         let token = self.auth.header(None).await?;
         let mut reply = self.send_with(&request, &token).await?;
         if reply.status == StatusCode::UNAUTHORIZED {
@@ -74,7 +74,7 @@ impl Transport {
     }
 
     /// The generated client, with no retries of its own, sending through this transport.
-    pub(super) fn generated_client(self: &Arc<Self>) -> Result<compute::Client> {
+    pub(crate) fn generated_client(self: &Arc<Self>) -> Result<compute::Client> {
         compute::Client::builder(Arc::new(Placeholder))
             .endpoint(self.origin.root().clone())
             .retry(sdk::RetryOptions::none())
@@ -108,7 +108,7 @@ impl sdk::HttpClient for Transport {
 }
 
 /// Takes the reply or the failure back out of the generated client's types.
-pub(super) async fn unwrap_generated(sent: sdk::Result<impl Into<sdk::Response>>) -> Sent {
+pub(crate) async fn unwrap_generated(sent: sdk::Result<impl Into<sdk::Response>>) -> Sent {
     let failure = |error: sdk::Error| {
         error
             .into_downcast()

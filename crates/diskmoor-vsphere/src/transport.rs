@@ -13,9 +13,9 @@ use secrecy::ExposeSecret;
 use tokio::sync::Semaphore;
 
 use crate::{
-    auth::Login,
     error::{Fault, is_stale, unreadable},
     quota,
+    session::Login,
     soap::{Element, Request, with_document},
     wire::ApiVersion,
 };

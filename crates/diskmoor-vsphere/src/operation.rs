@@ -11,15 +11,15 @@ use std::{
 };
 
 use diskmoor_core::Result;
+use diskmoor_io::lock;
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until, timeout},
 };
 
-use super::Client;
 use crate::{
-    auth::Login,
-    lock,
+    client::Client,
+    session::Login,
     soap::{Element, Query, Ref, Request},
     wire::{Task, TaskState},
 };

@@ -6,31 +6,33 @@
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Presence, Result};
-use diskmoor_engine::{Link, Progress, SharedReads};
-use diskmoor_io::{http::Reply, text::excerpt};
+use diskmoor_engine::{Driver, Link, Progress, SharedReads};
+use diskmoor_io::{http::Reply, lock, text::excerpt};
 
-use super::{OpenStackDriver, lock};
 use crate::{
     client::{Client, Request},
     error, id,
     service::Service::Nova,
-    view::{self, Hold, Stage, Volume},
+    view::{self, Hold, Server, Stage, Volume},
     wire,
 };
 
+/// Adds a sixth of a second on average, for three reads a second.
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(330);
 /// For how many polls one service may lag behind the other.
 const PATIENCE: u32 = 6;
 
 /// The attaches that are being followed, by volume.
 #[derive(Clone, Debug, Default)]
-pub(super) struct OwnAttaches(Arc<Mutex<BTreeMap<DiskId, InstanceId>>>);
+pub(crate) struct OwnAttaches(Arc<Mutex<BTreeMap<DiskId, InstanceId>>>);
 
 impl OwnAttaches {
     /// If we are attaching `volume`, adds the hold that its status implies, and says so.
-    pub(super) fn explain(&self, volume: &mut Volume) -> bool {
+    pub(crate) fn explain(&self, volume: &mut Volume) -> bool {
         let Some(server) = lock(&self.0).get(&volume.id).cloned() else { return false };
         if volume.is_being_attached() {
             volume.holds.push(Hold { record: None, server, stage: Stage::Connecting });
@@ -63,7 +65,7 @@ impl Drop for Operation {
 }
 
 impl Operation {
-    pub(super) fn detach(server: &InstanceId, disk: &DiskId, reply: &Reply) -> Self {
+    pub(crate) fn detach(server: &InstanceId, disk: &DiskId, reply: &Reply) -> Self {
         // It goes into a URL.
         let well_formed = |id: &&str| id.strip_prefix("req-").and_then(id::canonical).is_some();
         Self {
@@ -77,7 +79,7 @@ impl Operation {
         }
     }
 
-    pub(super) fn attach(
+    pub(crate) fn attach(
         server: &InstanceId,
         disk: &DiskId,
         reply: &Reply,
@@ -90,9 +92,9 @@ impl Operation {
         operation
     }
 
-    pub(super) async fn poll(
+    pub(crate) async fn poll<D: Driver<Instance = Server, Disk = Volume>>(
         &mut self,
-        reads: &dyn SharedReads<OpenStackDriver>,
+        reads: &dyn SharedReads<D>,
         client: &Client,
     ) -> Result<Progress> {
         self.polls += 1;

@@ -1,18 +1,20 @@
 //! The three writes: Nova's attach and detach, and deleting a record that Nova does not know.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use diskmoor_core::{AttachState, DiskId, InstanceId, Presence, Result};
 use diskmoor_engine::{Change, Driver, Earlier, Goal, Link, Purpose};
+use diskmoor_io::expiring::ExpiringMap;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{OpenStackDriver, POLL_INTERVAL, lock, operation::Operation};
 use crate::{
-    client::Request,
+    admit,
+    client::{Client, Request},
     error,
+    operation::{Operation, OwnAttaches, POLL_INTERVAL},
     service::Service::{Cinder, Nova},
-    view::{self, Stage, Volume},
+    view::{self, Server, Stage, Volume},
 };
 
 /// Nova and Cinder disagree for under a second in every change. Past this, it is no such moment.
@@ -28,15 +30,28 @@ enum Remedy {
     DropReservation(Volume),
 }
 
-impl OpenStackDriver {
-    pub(super) async fn write(
+#[derive(Debug)]
+pub(crate) struct Writer {
+    client: Arc<Client>,
+    pub(crate) own_attaches: OwnAttaches,
+    /// Servers on which an attach of ours got no answer.
+    unanswered: ExpiringMap<InstanceId, ()>,
+}
+
+impl Writer {
+    pub(crate) fn new(client: Arc<Client>) -> Self {
+        Self { client, own_attaches: OwnAttaches::default(), unanswered: ExpiringMap::default() }
+    }
+
+    pub(crate) async fn write<D: Driver<Instance = Server, Disk = Volume>>(
         &self,
+        reads: &D,
         server: &InstanceId,
-        change: &Change<Self>,
+        change: &Change<D>,
     ) -> Result<Option<Operation>> {
         let Change { disk, goal, link, .. } = change;
         if *link == Link::Broken {
-            match self.remedy(server, disk, goal).await? {
+            match Self::remedy(reads, server, disk, goal).await? {
                 Remedy::ReadAgain => return Ok(None),
                 Remedy::AskNova => {}
                 Remedy::DropReservation(volume) => {
@@ -55,14 +70,12 @@ impl OpenStackDriver {
         let path = ["servers", server.as_str(), "os-volume_attachments"];
         let body = json!({ "volumeAttachment": { "volumeId": disk.as_str() } });
         // The request waits its turn on the server, unseen, and hanging up would cancel nothing.
-        let limit = self.calls().tuning().follow_limit;
+        let limit = self.client.calls().tuning().follow_limit;
         let request = Request::post(Nova, "attach_volume", path, body).timeout(limit);
         let sent =
             self.client.write(&request, |reply| error::change_refusal(reply, server, disk)).await;
         if sent.as_ref().is_err_and(|error| error.may_have_happened()) {
-            let mut unanswered = lock(&self.unanswered);
-            unanswered.retain(|_, since| since.elapsed() < limit);
-            unanswered.insert(server.clone(), Instant::now());
+            self.unanswered.put(server.clone(), (), limit);
         }
         Ok(Operation::attach(server, disk, &sent?, &self.own_attaches))
     }
@@ -82,26 +95,31 @@ impl OpenStackDriver {
     }
 
     /// Deletes `volume`'s records that name `server`, and no others.
-    pub(super) async fn delete_records(&self, server: &InstanceId, volume: &Volume) -> Result<()> {
+    pub(crate) async fn delete_records(&self, server: &InstanceId, volume: &Volume) -> Result<()> {
         for record in volume.holds_of(server).filter_map(|hold| hold.record.as_deref()) {
             tracing::info!(%server, volume = %volume.id, record, "deleting a leftover attachment record");
-            self.calls().pace(&[Cinder.charge()]).await;
+            self.client.calls().pace(&[Cinder.charge()]).await;
             let request = Request::delete(Cinder, "delete_attachment", ["attachments", record]);
             self.client.write(&request, |reply| error::refusal(Cinder, reply)).await?;
         }
         Ok(())
     }
 
-    async fn remedy(&self, id: &InstanceId, disk: &DiskId, goal: &Goal) -> Result<Remedy> {
+    async fn remedy(
+        reads: &impl Driver<Instance = Server, Disk = Volume>,
+        id: &InstanceId,
+        disk: &DiskId,
+        goal: &Goal,
+    ) -> Result<Remedy> {
         let began = Instant::now();
         loop {
             // Cinder first. Nova lists a volume before it reserves it, so a reservation that a
             // later read of Nova does not show belongs to no attach under way.
-            let volume = self.read_disk(disk, Purpose::Change).await?.present();
-            let Presence::Present(server) = self.inventory.server(id).await? else {
+            let volume = reads.read_disk(disk, Purpose::Change).await?.present();
+            let Presence::Present(server) = reads.read_instance(id, Purpose::Change).await? else {
                 return Ok(Remedy::ReadAgain);
             };
-            let busy = view::admit(&server, None, goal.is_attach()).is_err();
+            let busy = admit::admit(&server, None, goal.is_attach()).is_err();
             if busy || view::link(&server, disk, volume.as_ref())? != Link::Broken {
                 return Ok(Remedy::ReadAgain);
             }
@@ -129,22 +147,25 @@ impl OpenStackDriver {
     /// An attach whose answer was lost, say to a load balancer's time-out, may still be queued
     /// behind another volume, a reboot or a stop. It shows nowhere, so "not attached" holds only
     /// once the server has nothing under way.
-    pub(super) async fn unanswered_attach(&self, server: &InstanceId) -> Result<Earlier> {
-        let limit = self.calls().tuning().follow_limit;
-        if lock(&self.unanswered).get(server).is_none_or(|since| since.elapsed() >= limit) {
+    pub(crate) async fn unanswered_attach(
+        &self,
+        reads: &impl Driver<Instance = Server>,
+        server: &InstanceId,
+    ) -> Result<Earlier> {
+        if self.unanswered.get(server).is_none() {
             return Ok(Earlier::None);
         }
         // Twice, since there is a gap between the end of one operation and the start of the next.
         for pause in [Duration::ZERO, POLL_INTERVAL] {
             sleep(pause).await;
-            if let Presence::Present(read) = self.read_instance(server, Purpose::Disks).await?
+            if let Presence::Present(read) = reads.read_instance(server, Purpose::Disks).await?
                 && (read.task.is_some()
                     || read.disks()?.values().any(|disk| disk.state != AttachState::Attached))
             {
                 return Ok(Earlier::Running);
             }
         }
-        lock(&self.unanswered).remove(server);
+        self.unanswered.forget(server);
         Ok(Earlier::Ended)
     }
 }

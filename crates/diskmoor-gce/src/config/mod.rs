@@ -1,5 +1,7 @@
 //! The part of GCE that a provider is tied to.
 
+pub(crate) mod env;
+
 use std::collections::BTreeSet;
 
 use diskmoor_core::{Error, ErrorKind, Result};

@@ -2,7 +2,6 @@
 
 use diskmoor_core::{AttachOptions, DiskId, Error, ErrorKind, Result};
 
-use super::plan::not_listed;
 use crate::{
     settings::{Settings, caching_name},
     view::{Disk, Provisioning, Vm},
@@ -74,4 +73,9 @@ pub(crate) fn repeat(vm: &Vm, disk: &DiskId, options: &AttachOptions) -> Result<
         }
         _ => Ok(()),
     }
+}
+
+/// The obstacle to detaching a disk that names the VM but is not in its list.
+pub(crate) fn not_listed() -> Error {
+    Error::new(ErrorKind::Conflict, "Azure has yet to let the disk go").with_retryable(true)
 }

@@ -2,56 +2,32 @@
 //!
 //! No request here has a `fileOperation`, which is what creates, overwrites or deletes a file.
 
-use diskmoor_core::{AttachOptions, Error, ErrorKind, Result};
-use diskmoor_engine::{Change, Goal};
+use std::sync::Arc;
 
-use super::{
-    Operation, VsphereDriver,
-    admit::{datastore_for, disk_mode},
-};
+use diskmoor_core::{AttachOptions, DiskId, Error, Result};
+use diskmoor_engine::{Change, Driver, Goal};
+
 use crate::{
+    admit::{datastore_for, disk_mode},
     client::returned_reference,
     error::{METHOD_NOT_FOUND, conflict, is_fault, unreadable},
-    inventory::{Disk, FirstClass, Instance},
-    soap::{Request, Xml},
-    wire::{Bus, Devices, VirtualDisk},
+    id::Uuid,
+    inventory::{Disk, FirstClass, Instance, Vcenter},
+    slots::{Room, Slot, UNITS},
+    soap::{Ref, Request, Xml},
+    wire::VirtualDisk,
 };
 
-const BUSES: u32 = 4;
-/// One of a controller's units is its own.
-const UNITS: u32 = 16;
-pub(super) const MOST_DISKS: usize = (BUSES * (UNITS - 1)) as usize;
-
-/// A controller's key and a unit on it.
-type Slot = (i32, u32);
-
-/// Where a VM can take more disks.
-pub(super) struct Room {
-    slots: Vec<Slot>,
-    /// The SCSI buses that have no controller yet.
-    buses: Vec<u32>,
-}
-
-impl Room {
-    pub(super) fn of(devices: &Devices) -> Self {
-        let scsi = || devices.controllers.iter().filter(|controller| controller.bus == Bus::Scsi);
-        let slots = scsi().filter(|controller| controller.takes_our_disks).flat_map(|controller| {
-            (0..UNITS)
-                .filter(|unit| !controller.taken.contains(unit))
-                .map(|unit| (controller.key, unit))
-        });
-        let buses = (0..BUSES).filter(|bus| scsi().all(|controller| controller.number != *bus));
-        Self { slots: slots.collect(), buses: buses.collect() }
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.slots.is_empty() && self.buses.is_empty()
-    }
-
-    pub(super) fn full_error() -> Error {
-        let message = "the VM has no free unit on a paravirtual SCSI controller, and no free bus";
-        Error::new(ErrorKind::LimitReached, message)
-    }
+/// A task of ours.
+#[derive(Debug)]
+pub(crate) struct Operation {
+    pub(crate) vcenter: Arc<Vcenter>,
+    pub(crate) task: Ref,
+    pub(crate) vm: Uuid,
+    /// The VM's `changeVersion` when the task was planned.
+    pub(crate) planned_on: String,
+    /// The one VMDK that it adds, and its UUID. Its success then needs no further read.
+    pub(crate) adds: Option<(DiskId, Uuid)>,
 }
 
 enum Write<'a> {
@@ -72,9 +48,9 @@ struct Addition<'a> {
     slot: Slot,
 }
 
-pub(super) async fn send(
+pub(crate) async fn send(
     instance: &Instance,
-    changes: &mut [Change<VsphereDriver>],
+    changes: &mut [Change<impl Driver<Disk = Disk>>],
 ) -> Result<Option<Operation>> {
     let version = instance.vm.change_version.clone();
     let version = version.ok_or_else(|| unsent(unreadable("the VM has no changeVersion")))?;
@@ -109,7 +85,7 @@ fn unsent(error: Error) -> Error {
 /// The next write, and which of `changes` it serves. Detaches go first, since they make room.
 fn plan<'a>(
     instance: &'a Instance,
-    changes: &'a [Change<VsphereDriver>],
+    changes: &'a [Change<impl Driver<Disk = Disk>>],
 ) -> Result<(Write<'a>, Vec<bool>)> {
     let Room { slots, mut buses } = Room::of(instance.devices()?);
     let only = |index| (0..changes.len()).map(|each| each == index).collect();

@@ -1,0 +1,21 @@
+//! Who logs in.
+
+use secrecy::{ExposeSecret, SecretString};
+
+/// A vCenter user. `Debug` does not show the password.
+#[derive(Clone, Debug)]
+pub struct Credentials {
+    pub(crate) user: String,
+    pub(crate) password: SecretString,
+}
+
+impl Credentials {
+    /// A user name, such as `k8s@vsphere.local`, and its password.
+    pub fn password(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { user: user.into(), password: password.into().into() }
+    }
+
+    pub(crate) fn same_as(&self, other: &Self) -> bool {
+        self.user == other.user && self.password.expose_secret() == other.password.expose_secret()
+    }
+}
