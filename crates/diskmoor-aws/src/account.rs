@@ -23,10 +23,6 @@ impl Account {
         Ok(Self { pin, checked: OnceCell::new() })
     }
 
-    pub(crate) fn is_pinned(&self) -> bool {
-        self.pin.is_some()
-    }
-
     /// The account of the present credentials, which must be the pinned one.
     pub(crate) async fn current(&self, client: &Client) -> Result<Option<String>> {
         let account = client.caller_account().await?;
@@ -41,7 +37,7 @@ impl Account {
 
     /// Checks the pin afresh, since credentials rotate.
     pub(crate) async fn check(&self, client: &Client) -> Result<()> {
-        if self.is_pinned() {
+        if self.pin.is_some() {
             self.current(client).await?;
         }
         Ok(())

@@ -11,7 +11,7 @@ use aws_credential_types::{
     provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError, future},
 };
 use diskmoor_core::Result;
-use diskmoor_io::secrets::Source;
+use diskmoor_io::secrets::{FileReads, Source};
 use tokio::{sync::Mutex, time::Instant};
 
 use crate::{Credentials, error};
@@ -22,7 +22,7 @@ const LONGEST_USE: Duration = Duration::from_secs(15 * 60);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
 pub(crate) enum KeySource {
-    Given(Source<Credentials>),
+    Given(Source<Credentials>, FileReads),
     Chain(SharedCredentialsProvider),
 }
 
@@ -76,7 +76,7 @@ impl Login {
 
     async fn fetch(&self) -> Result<Held> {
         let keys = match &self.0.source {
-            KeySource::Given(source) => source.get().await?.to_keys()?,
+            KeySource::Given(source, files) => source.get(*files).await?.to_keys()?,
             KeySource::Chain(chain) => {
                 chain.provide_credentials().await.map_err(|cause| error::no_credentials(&cause))?
             }

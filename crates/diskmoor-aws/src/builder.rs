@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use diskmoor_core::{Network, Result, Tuning};
+use diskmoor_core::Result;
 use diskmoor_engine::{Calls, Engine};
 use diskmoor_io::{
     config::{Env, read_ca_file},
     secrets::Source,
+    settings::CommonSettings,
 };
 
 use crate::{
@@ -37,9 +38,8 @@ impl Aws {
 #[derive(Clone, Default)]
 #[must_use]
 pub struct AwsBuilder {
+    common: CommonSettings,
     config: Config,
-    tuning: Tuning,
-    account: Option<String>,
 }
 
 impl AwsBuilder {
@@ -48,7 +48,7 @@ impl AwsBuilder {
     /// `AWS_CA_BUNDLE` and the proxy variables.
     pub fn from_env() -> Result<Self> {
         let mut builder = Aws::builder();
-        builder.config.from_env = true;
+        builder.common.from_env = true;
         if let Some(path) = Env::process().path("AWS_CA_BUNDLE") {
             let pem = read_ca_file(path).map_err(|error| error.with_context("AWS_CA_BUNDLE"))?;
             builder.config.env_ca = Some(pem);
@@ -94,35 +94,16 @@ impl AwsBuilder {
         self
     }
 
-    /// Sends the requests for EC2 and for STS's `GetCallerIdentity` to this origin.
-    pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
-        self.config.endpoint = Some(origin.into());
-        self
-    }
-
-    /// Sets deadlines, retries and pacing.
-    pub fn tuning(mut self, tuning: Tuning) -> Self {
-        self.tuning = tuning;
-        self
-    }
-
-    /// Sets certificate authorities, which add to `AWS_CA_BUNDLE`, and the use of a proxy.
-    pub fn network(mut self, network: Network) -> Self {
-        self.config.network = network;
-        self
-    }
-
-    /// Makes credentials for any other account an error, where their answers would otherwise look
-    /// like deletion. STS is asked at the first call, and before each "does not exist" is believed.
-    pub fn pin_account(mut self, account: impl Into<String>) -> Self {
-        self.account = Some(account.into().trim().to_owned());
-        self
-    }
-
-    /// Makes any other configured region an error. If none is configured, this one is used.
-    pub fn pin_region(mut self, region: impl Into<String>) -> Self {
-        self.config.pinned_region = Some(region.into());
-        self
+    diskmoor_io::common_setters! {
+        /// Sends the requests for EC2 and for STS's `GetCallerIdentity` to this origin.
+        endpoint,
+        /// Sets certificate authorities, which add to `AWS_CA_BUNDLE`, and the use of a proxy.
+        network,
+        /// Makes credentials for any other account an error, where their answers would otherwise look
+        /// like deletion. STS is asked at the first call, and before each "does not exist" is believed.
+        pin_account,
+        /// Makes any other configured region an error. If none is configured, this one is used.
+        pin_region,
     }
 
     /// Checks the configuration, and sends nothing to AWS.
@@ -130,10 +111,10 @@ impl AwsBuilder {
     /// After [`from_env`](Self::from_env), a region that nothing else names is asked of the
     /// instance metadata service, unless `AWS_EC2_METADATA_DISABLED` is `true`.
     pub async fn build(mut self) -> Result<Aws> {
-        self.config.network.proxy_from_env.get_or_insert(self.config.from_env);
-        let calls = Calls::new("aws", self.tuning)?;
-        let account = Account::new(self.account)?;
-        let sdk = quietly(self.config.load(calls.tuning(), account.is_pinned())).await?;
+        self.common.finish()?;
+        let calls = Calls::new("aws", self.common.tuning.clone())?;
+        let account = Account::new(self.common.account.clone())?;
+        let sdk = quietly(self.config.load(self.common, calls.tuning())).await?;
         let region = sdk.region.clone();
         Ok(Aws(Engine::new(AwsDriver::new(Client::new(sdk, calls), account, region))))
     }
@@ -143,8 +124,7 @@ impl fmt::Debug for AwsBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("AwsBuilder")
             .field("region", &self.config.region)
-            .field("account", &self.account)
-            .field("tuning", &self.tuning)
+            .field("common", &self.common)
             .finish_non_exhaustive()
     }
 }

@@ -8,8 +8,8 @@ use aws_config::{
     stalled_stream_protection::StalledStreamProtectionConfig,
 };
 use aws_credential_types::provider::SharedCredentialsProvider;
-use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning};
-use diskmoor_io::{config::Env, http::Origin, secrets::Source};
+use diskmoor_core::{Error, ErrorKind, Result, Tuning};
+use diskmoor_io::{config::Env, secrets::Source, settings::CommonSettings};
 
 use crate::{
     Credentials,
@@ -21,13 +21,9 @@ use crate::{
 
 #[derive(Clone, Default)]
 pub(crate) struct Config {
-    pub(crate) from_env: bool,
     pub(crate) env_ca: Option<Vec<u8>>,
     pub(crate) region: Option<String>,
-    pub(crate) pinned_region: Option<String>,
     pub(crate) credentials: Option<Source<Credentials>>,
-    pub(crate) endpoint: Option<String>,
-    pub(crate) network: Network,
     pub(crate) ec2: Option<aws_sdk_ec2::Client>,
     pub(crate) sts: Option<aws_sdk_sts::Client>,
 }
@@ -42,49 +38,49 @@ pub(crate) struct Sdk {
 }
 
 impl Config {
-    pub(crate) async fn load(self, tuning: &Tuning, needs_sts: bool) -> Result<Sdk> {
+    pub(crate) async fn load(self, common: CommonSettings, tuning: &Tuning) -> Result<Sdk> {
         match &self.ec2 {
-            Some(ec2) => self.callers_clients(ec2, needs_sts),
+            Some(ec2) => self.callers_clients(ec2, &common),
             None if self.sts.is_some() => Err(invalid("sts_client() goes only with client()")),
-            None => self.own_clients(tuning).await,
+            None => self.own_clients(common, tuning).await,
         }
     }
 
-    fn callers_clients(&self, ec2: &aws_sdk_ec2::Client, needs_sts: bool) -> Result<Sdk> {
-        let Network { extra_cas, insecure_skip_verify, .. } = &self.network;
+    fn callers_clients(&self, ec2: &aws_sdk_ec2::Client, common: &CommonSettings) -> Result<Sdk> {
         for (setting, is_set) in [
             ("region", self.region.is_some()),
             ("credentials", self.credentials.is_some()),
-            ("endpoint", self.endpoint.is_some()),
-            ("network", !extra_cas.is_empty() || *insecure_skip_verify),
+            ("endpoint", common.endpoint.is_some()),
+            ("network", common.has_tls_settings()),
+            ("transport", common.transport.is_some()),
         ] {
             if is_set {
                 return Err(invalid(format!("client() brings its own {setting}: set it there")));
             }
         }
-        if needs_sts && self.sts.is_none() {
+        if common.account.is_some() && self.sts.is_none() {
             return Err(invalid("to pin the account of a client(), give sts_client() as well"));
         }
         let region =
             ec2.config().region().ok_or_else(|| invalid("the EC2 client has no region"))?;
-        let region = self.checked_region(Some(region.as_ref()))?;
+        let region = checked_region(common, Some(region.as_ref()))?;
         let sts = self.sts.as_ref().map(|sts| sts.config().to_builder());
         Ok(Sdk::new(region, ec2.config().to_builder(), sts, None))
     }
 
-    async fn own_clients(mut self, tuning: &Tuning) -> Result<Sdk> {
-        let endpoint = self.endpoint.as_deref().map(Origin::parse).transpose()?;
-        self.network.extra_cas.extend(self.env_ca.take());
-        let base = match self.from_env {
-            true => self.load_chain(tuning).await?,
+    async fn own_clients(mut self, mut common: CommonSettings, tuning: &Tuning) -> Result<Sdk> {
+        let endpoint = common.origin()?;
+        common.network.extra_cas.extend(self.env_ca.take());
+        let base = match common.from_env {
+            true => self.load_chain(&common, tuning).await?,
             false => SdkConfig::builder().behavior_version(BehaviorVersion::latest()).build(),
         };
         let region = self.region.as_deref().or(base.region().map(Region::as_ref));
-        let region = self.checked_region(region)?;
+        let region = checked_region(&common, region)?;
         let login = Login::new(match (self.credentials, base.credentials_provider()) {
             (Some(source), _) => {
                 source.as_fixed().map(Credentials::to_keys).transpose()?;
-                KeySource::Given(source)
+                KeySource::Given(source, common.file_reads())
             }
             (None, Some(chain)) => KeySource::Chain(chain),
             (None, None) => {
@@ -98,7 +94,7 @@ impl Config {
             .region(Region::new(region.clone()))
             .credentials_provider(SharedCredentialsProvider::new(login.clone()))
             .identity_cache(IdentityCache::no_cache())
-            .http_client(transport::for_api(&self.network, tuning)?)
+            .http_client(transport::for_api(&common, tuning)?)
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
             .build();
         let mut ec2 = aws_sdk_ec2::config::Builder::from(&shared);
@@ -110,11 +106,11 @@ impl Config {
         Ok(Sdk::new(region, ec2, Some(sts), Some(login)))
     }
 
-    async fn load_chain(&self, tuning: &Tuning) -> Result<SdkConfig> {
+    async fn load_chain(&self, common: &CommonSettings, tuning: &Tuning) -> Result<SdkConfig> {
         use aws_config::{environment::EnvironmentVariableRegionProvider, imds, profile};
 
         check_profile().await?;
-        let http = transport::for_chain(&self.network, tuning)?;
+        let http = transport::for_chain(common, tuning)?;
         let region =
             |name: &Option<String>| name.as_ref().map(|name| Region::new(name.trim().to_owned()));
         let parts = ProviderConfig::without_region().with_http_client(http.clone());
@@ -122,29 +118,29 @@ impl Config {
         let regions = RegionProviderChain::first_try(region(&self.region))
             .or_else(EnvironmentVariableRegionProvider::new())
             .or_else(profile::ProfileFileRegionProvider::new())
-            .or_else(region(&self.pinned_region))
+            .or_else(region(&common.region))
             .or_else(imds::region::ImdsRegionProvider::builder().configure(&parts).build());
         let loader = aws_config::defaults(BehaviorVersion::latest());
         Ok(Box::pin(loader.http_client(http).region(regions).load()).await)
     }
+}
 
-    fn checked_region(&self, configured: Option<&str>) -> Result<String> {
-        let pin = self.pinned_region.as_deref().map(str::trim);
-        let Some(region) = configured.map(str::trim).filter(|name| !name.is_empty()).or(pin) else {
-            return Err(invalid(match self.from_env {
-                true => "there is no AWS region: set AWS_REGION, or `region` in the AWS profile",
-                false => "there is no AWS region: call region()",
-            }));
-        };
-        if !id::is_place(region) {
-            return Err(invalid(format!("{region:?} is not an AWS region such as us-east-1")));
+fn checked_region(common: &CommonSettings, configured: Option<&str>) -> Result<String> {
+    let pin = common.region.as_deref();
+    let Some(region) = configured.map(str::trim).filter(|name| !name.is_empty()).or(pin) else {
+        return Err(invalid(match common.from_env {
+            true => "there is no AWS region: set AWS_REGION, or `region` in the AWS profile",
+            false => "there is no AWS region: call region()",
+        }));
+    };
+    if !id::is_place(region) {
+        return Err(invalid(format!("{region:?} is not an AWS region such as us-east-1")));
+    }
+    match pin {
+        Some(pin) if pin != region => {
+            Err(invalid(format!("the configured region is {region}, but {pin} is pinned")))
         }
-        match pin {
-            Some(pin) if pin != region => {
-                Err(invalid(format!("the configured region is {region}, but {pin} is pinned")))
-            }
-            _ => Ok(region.to_owned()),
-        }
+        _ => Ok(region.to_owned()),
     }
 }
 

@@ -11,9 +11,13 @@ use aws_smithy_runtime_api::client::{
     result::ConnectorError,
 };
 use aws_smithy_types::body::SdkBody;
-use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning};
-use diskmoor_io::http as io;
+use diskmoor_core::{Error, ErrorKind, Result, Tuning};
+use diskmoor_io::{http::HttpClient, settings::CommonSettings, tls::TlsOptions};
 use tracing::{Dispatch, instrument::WithSubscriber, subscriber::NoSubscriber};
+
+/// These are marked as sensitive, so that `Debug` hides them in a user's transport too.
+const SECRET_HEADERS: [&str; 3] =
+    ["authorization", "x-amz-security-token", "x-aws-ec2-metadata-token"];
 
 /// Runs `work` with no subscriber. The SDK logs whole requests and answers, and those of the
 /// credential chain carry tokens and keys.
@@ -24,17 +28,18 @@ pub(crate) fn quietly<F: Future>(work: F) -> impl Future<Output = F::Output> {
     work.with_subscriber(NOBODY.clone())
 }
 
-pub(crate) fn for_api(network: &Network, tuning: &Tuning) -> Result<SharedHttpClient> {
-    let connector = Connector { client: io::client(network, tuning)?, metadata: None };
+pub(crate) fn for_api(common: &CommonSettings, tuning: &Tuning) -> Result<SharedHttpClient> {
+    let connector =
+        Connector { client: common.http_client(tuning, &TlsOptions::default())?, metadata: None };
     let connector = SharedHttpConnector::new(connector);
     Ok(http_client_fn(move |_, _| connector.clone()))
 }
 
 /// The chain speaks plain HTTP only to the metadata services of the instance or the container.
 /// Their answers are keys, which no proxy may see.
-pub(crate) fn for_chain(network: &Network, tuning: &Tuning) -> Result<SharedHttpClient> {
-    let client = io::client(network, tuning)?;
-    let direct = io::client(&network.clone().proxy_from_env(false), tuning)?;
+pub(crate) fn for_chain(common: &CommonSettings, tuning: &Tuning) -> Result<SharedHttpClient> {
+    let client = common.http_client(tuning, &TlsOptions::default())?;
+    let direct = common.metadata_client(tuning)?;
     let usual_limit = tuning.request_timeout;
     Ok(http_client_fn(move |settings, _| {
         // The SDK gives these services a second or two, since most machines have none.
@@ -47,22 +52,28 @@ pub(crate) fn for_chain(network: &Network, tuning: &Tuning) -> Result<SharedHttp
 
 #[derive(Clone, Debug)]
 struct Connector {
-    client: reqwest::Client,
+    client: HttpClient,
     /// The client and the deadline for plain HTTP.
-    metadata: Option<(reqwest::Client, Duration)>,
+    metadata: Option<(HttpClient, Duration)>,
 }
 
 impl Connector {
     async fn exchange(self, request: HttpRequest) -> Result<HttpResponse> {
         let unfit = |cause| Error::new(ErrorKind::Other, format!("cannot relay HTTP: {cause}"));
-        let (head, body) = request.try_into_http1x().map_err(unfit)?.into_parts();
+        let (mut head, body) = request.try_into_http1x().map_err(unfit)?.into_parts();
+        for name in SECRET_HEADERS {
+            if let Some(value) = head.headers.get_mut(name) {
+                value.set_sensitive(true);
+            }
+        }
         let url = head.uri.to_string();
-        let request = match self.metadata.filter(|_| head.uri.scheme_str() == Some("http")) {
-            Some((direct, limit)) => direct.request(head.method, url).timeout(limit),
-            None => self.client.request(head.method, url),
+        let is_plain = head.uri.scheme_str() == Some("http");
+        let (client, request) = match self.metadata.as_ref().filter(|_| is_plain) {
+            Some((direct, limit)) => (direct, direct.request(head.method, url).timeout(*limit)),
+            None => (&self.client, self.client.request(head.method, url)),
         };
         let body = body.bytes().unwrap_or_default().to_vec();
-        let reply = io::send(request.headers(head.headers).body(body)).await?;
+        let reply = client.send(request.headers(head.headers).body(body)).await?;
         let mut response = http::Response::new(SdkBody::from(reply.body));
         *response.status_mut() = reply.status;
         *response.headers_mut() = reply.headers;

@@ -1,16 +1,15 @@
 //! The provider and its builder.
 
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-};
+use std::{fmt, path::Path};
 
-use diskmoor_core::{Error, ErrorKind, Network, Result, Scope, Tuning};
+use diskmoor_core::{Error, ErrorKind, Result, Scope, Tuning};
 use diskmoor_engine::{Calls, Engine};
 use diskmoor_io::{
     config::{ConfigFile, Env},
-    http::{self, Origin},
+    http::{HttpClient, Origin},
     secrets::BearerToken,
+    settings::CommonSettings,
+    tls::TlsOptions,
 };
 
 use crate::{
@@ -47,12 +46,8 @@ impl Azure {
 #[must_use]
 pub struct AzureBuilder {
     config: Config,
-    endpoint: Option<String>,
+    common: CommonSettings,
     token: Option<BearerToken>,
-    tuning: Tuning,
-    network: Network,
-    from_env: bool,
-    pins: Scope,
 }
 
 impl AzureBuilder {
@@ -79,14 +74,7 @@ impl AzureBuilder {
 
     fn load(file: Option<&Path>) -> Result<Self> {
         let config = Config::load(file, &Env::process(), Path::new(USUAL_FILE))?;
-        Ok(Self { config, from_env: true, ..Self::default() })
-    }
-
-    /// Resource Manager's origin, in place of the configured cloud's. Tokens are still asked for
-    /// that cloud.
-    pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
-        self.endpoint = Some(origin.into());
-        self
+        Ok(Self { config, common: CommonSettings::from_env(), ..Self::default() })
     }
 
     /// Where to sign in, in place of the configured cloud's authority and, for a managed identity,
@@ -104,71 +92,41 @@ impl AzureBuilder {
         self
     }
 
-    /// A fixed bearer token, in place of any configured identity.
-    pub fn token(mut self, token: impl Into<String>) -> Self {
-        self.token = Some(BearerToken::text(token));
-        self
-    }
+    diskmoor_io::token_setters!();
 
-    /// A file that holds a bearer token. It is read for every request.
-    pub fn token_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.token = Some(BearerToken::file(path));
-        self
-    }
-
-    /// A source of bearer tokens. It is asked for every request, so it should keep its token.
-    pub fn token_source<F, Fut>(mut self, source: F) -> Self
-    where
-        F: Fn() -> Fut + Send + Sync + 'static,
-        Fut: Future<Output = Result<String>> + Send + 'static,
-    {
-        self.token = Some(BearerToken::from_fn(source));
-        self
-    }
-
-    /// Deadlines, retries and the share of the quota.
-    pub fn tuning(mut self, tuning: Tuning) -> Self {
-        self.tuning = tuning;
-        self
-    }
-
-    /// Certificate authorities and the proxy.
-    pub fn network(mut self, network: Network) -> Self {
-        self.network = network;
-        self
-    }
-
-    /// Makes an ID in any other subscription an error.
-    pub fn pin_account(mut self, subscription: impl Into<String>) -> Self {
-        self.pins.account = Some(subscription.into());
-        self
-    }
-
-    /// Makes a VM or disk in any other location, such as `eastus2`, an error.
-    pub fn pin_region(mut self, location: impl Into<String>) -> Self {
-        self.pins.region = Some(location_name(&location.into()));
-        self
+    diskmoor_io::common_setters! {
+        /// Resource Manager's origin, in place of the configured cloud's. Tokens are still asked for
+        /// that cloud.
+        endpoint,
+        /// Certificate authorities and the proxy.
+        network,
+        /// Makes an ID in any other subscription an error.
+        pin_account,
+        /// Makes a VM or disk in any other location, such as `eastus2`, an error.
+        pin_region,
     }
 
     /// Checks the settings. Sends nothing.
     pub async fn build(mut self) -> Result<Azure> {
-        self.network.proxy_from_env.get_or_insert(self.from_env);
-        let calls = Calls::new("azure", self.tuning.clone())?;
-        let account = self.pins.account.as_deref().map(|pin| subscription_id(pin.trim()));
-        self.pins.account =
+        self.common.finish()?;
+        let calls = Calls::new("azure", self.common.tuning.clone())?;
+        let mut pins = Scope::default();
+        let account = self.common.account.as_deref().map(subscription_id);
+        pins.account =
             account.transpose().map_err(|cause| Error::new(ErrorKind::InvalidInput, cause))?;
+        pins.region = self.common.region.as_deref().map(location_name);
         let nodes = self.nodes()?;
 
         let endpoints = self.config.endpoints()?;
-        let origin = self.endpoint.as_deref().map(Origin::parse).transpose()?;
-        let origin = origin.unwrap_or_else(|| endpoints.management.clone());
-        let http = http::client(&self.network, calls.tuning())?;
+        let origin = self.common.origin()?.unwrap_or_else(|| endpoints.management.clone());
+        let http = self.common.http_client(calls.tuning(), &TlsOptions::default())?;
+        let files = self.common.file_reads();
         let auth = match self.token.take() {
-            Some(mut token) => token.validate().await.map(|()| Auth::Given(token))?,
+            Some(mut token) => token.validate(files).await.map(|()| Auth::Given(token, files))?,
             None => Auth::signed_in(self.sign_in(endpoints, &http, calls.tuning()).await?),
         };
         let client = Client::new(calls, Transport { http, origin, auth })?;
-        Ok(Azure(Engine::new(AzureDriver::new(client, self.pins, nodes))))
+        Ok(Azure(Engine::new(AzureDriver::new(client, pins, nodes))))
     }
 
     fn nodes(&self) -> Result<Option<Nodes>> {
@@ -188,7 +146,7 @@ impl AzureBuilder {
     async fn sign_in(
         &self,
         Endpoints { authority, audience, .. }: Endpoints,
-        shared: &reqwest::Client,
+        shared: &HttpClient,
         tuning: &Tuning,
     ) -> Result<SignIn> {
         let identity = self.config.identity()?;
@@ -196,14 +154,12 @@ impl AzureBuilder {
             self.config.error("this cloud is not a known one, so set AZURE_AUTHORITY_HOST")
         })?;
         let http = match identity {
-            // A proxy would answer with its own machine's identity, or see ours in the clear.
-            Identity::Managed { .. } => {
-                http::client(&self.network.clone().proxy_from_env(false), tuning)?
-            }
+            Identity::Managed { .. } => self.common.metadata_client(tuning)?,
             _ => shared.clone(),
         };
         let metadata = self.config.metadata.as_deref().map(Origin::parse).transpose()?;
-        let sign_in = SignIn { identity, http, authority, metadata, audience };
+        let files = self.common.file_reads();
+        let sign_in = SignIn { identity, http, files, authority, metadata, audience };
         sign_in.validate().await?;
         Ok(sign_in)
     }
@@ -212,9 +168,6 @@ impl AzureBuilder {
 /// Leaves out the URLs, which are not yet known to be free of a password.
 impl fmt::Debug for AzureBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AzureBuilder")
-            .field("pins", &self.pins)
-            .field("tuning", &self.tuning)
-            .finish_non_exhaustive()
+        f.debug_struct("AzureBuilder").field("common", &self.common).finish_non_exhaustive()
     }
 }

@@ -13,7 +13,7 @@ use azure_core_mgmt::{
 };
 use azure_mgmt_compute::package_2024_07_01 as compute;
 use diskmoor_core::{Error, ErrorKind, Result};
-use diskmoor_io::http::{self, Origin, Reply};
+use diskmoor_io::http::{HttpClient, Origin, Reply};
 use reqwest::{
     Method, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, IF_MATCH},
@@ -27,7 +27,7 @@ pub(crate) type Sent = Result<Reply, Failure>;
 
 #[derive(Debug)]
 pub(crate) struct Transport {
-    pub(crate) http: reqwest::Client,
+    pub(crate) http: HttpClient,
     pub(crate) origin: Origin,
     pub(crate) auth: Auth,
 }
@@ -70,7 +70,7 @@ impl Transport {
         if !json.is_empty() {
             builder = builder.header(CONTENT_TYPE, "application/json").body(json.clone());
         }
-        http::send(builder).await
+        self.http.send(builder).await
     }
 
     /// The generated client, with no retries of its own, sending through this transport.

@@ -24,6 +24,7 @@ mod options;
 mod provider;
 mod settings;
 mod status;
+mod transport;
 
 /// The attribute that an implementation of [`VolumeProvider`] needs.
 pub use async_trait::async_trait;
@@ -36,3 +37,4 @@ pub use settings::{Network, Tuning};
 pub use status::{
     AttachState, AttachedDisk, Attachment, DiskStatus, InstanceStatus, PowerState, Presence,
 };
+pub use transport::{HttpTransport, ResponseBody, TransportError};

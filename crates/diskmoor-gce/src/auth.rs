@@ -3,7 +3,10 @@
 use std::{fmt, sync::Arc};
 
 use diskmoor_core::{Error, ErrorKind, Result};
-use diskmoor_io::{secrets::BearerToken, text::excerpt};
+use diskmoor_io::{
+    secrets::{BearerToken, FileReads},
+    text::excerpt,
+};
 use google_cloud_auth::credentials::{self, CacheableResource, Credentials};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use tokio::sync::Mutex;
@@ -13,7 +16,7 @@ const ADVICE: &str = "set GOOGLE_APPLICATION_CREDENTIALS to a credentials file, 
                       `gcloud auth application-default login`, or give a token file";
 
 pub(crate) enum Auth {
-    Token(BearerToken),
+    Token(BearerToken, FileReads),
     /// Loaded at the first request, because loading already fetches a token. Loaded again after a
     /// failure, because the library stops renewing for good, and the file may have been rotated.
     ApplicationDefault(Mutex<Option<Arc<Credentials>>>),
@@ -32,8 +35,8 @@ impl Auth {
 
     pub(crate) async fn grant(&self) -> Result<Grant> {
         let loaded = match self {
-            Self::Token(token) => {
-                let headers = HeaderMap::from_iter([(AUTHORIZATION, token.header().await?)]);
+            Self::Token(token, files) => {
+                let headers = HeaderMap::from_iter([(AUTHORIZATION, token.header(*files).await?)]);
                 return Ok(Grant { headers, source: None });
             }
             Self::ApplicationDefault(loaded) => loaded,
@@ -102,7 +105,7 @@ fn load() -> Result<Credentials> {
 impl fmt::Debug for Auth {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Token(_) => "Token",
+            Self::Token(..) => "Token",
             Self::ApplicationDefault(_) => "ApplicationDefault",
         })
     }

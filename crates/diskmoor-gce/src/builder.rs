@@ -1,13 +1,11 @@
 //! The provider and its builder.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
 
-use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning};
+use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_engine::{Calls, Engine};
 use diskmoor_io::{
-    config::Env,
-    http::{self, Origin},
-    secrets::BearerToken,
+    config::Env, http::Origin, secrets::BearerToken, settings::CommonSettings, tls::TlsOptions,
 };
 
 use crate::{
@@ -56,13 +54,11 @@ impl Gce {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct GceBuilder {
-    /// Parsed at once, so that `Debug` cannot show a password in it.
-    endpoint: Option<Result<Origin>>,
+    common: CommonSettings,
+    /// gcloud's endpoint. It is parsed at once, so that `Debug` cannot show a password in it.
+    env_endpoint: Option<Result<Origin>>,
     token: Option<BearerToken>,
-    from_env: bool,
-    config: Config,
-    network: Network,
-    tuning: Tuning,
+    zones: BTreeSet<String>,
 }
 
 impl GceBuilder {
@@ -72,95 +68,61 @@ impl GceBuilder {
     ///
     /// Those are looked for at the first request: in the file that
     /// `GOOGLE_APPLICATION_CREDENTIALS` names, then in gcloud's, then on the metadata server.
+    /// Google's library fetches their tokens itself, and not through a
+    /// [`transport`](Self::transport).
     pub fn from_env() -> Result<Self> {
-        Ok(Self {
-            endpoint: config::env::endpoint(&Env::process()),
-            from_env: true,
-            ..Self::default()
-        })
-    }
-
-    /// Sends requests to this origin, under `/compute/v1/`, instead of `compute.googleapis.com`.
-    pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
-        self.endpoint = Some(Origin::parse(&origin.into()));
-        self
-    }
-
-    /// Uses one OAuth access token, which is never renewed.
-    pub fn token(mut self, token: impl Into<String>) -> Self {
-        self.token = Some(BearerToken::text(token));
-        self
-    }
-
-    /// Uses the access token in a file. The file is read for every request, so it can be rotated.
-    pub fn token_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.token = Some(BearerToken::file(path));
-        self
-    }
-
-    /// Asks `source` for an access token before every request, so it should keep its own cache.
-    pub fn token_source<F, Fut>(mut self, source: F) -> Self
-    where
-        F: Fn() -> Fut + Send + Sync + 'static,
-        Fut: Future<Output = Result<String>> + Send + 'static,
-    {
-        self.token = Some(BearerToken::from_fn(source));
-        self
-    }
-
-    /// Refuses IDs of any other project, and supplies this one to IDs that name none.
-    pub fn pin_account(mut self, project: impl Into<String>) -> Self {
-        self.config.project = Some(project.into().trim().to_owned());
-        self
-    }
-
-    /// Refuses IDs of any other region.
-    pub fn pin_region(mut self, region: impl Into<String>) -> Self {
-        self.config.region = Some(region.into().trim().to_owned());
-        self
+        let env_endpoint = config::env::endpoint(&Env::process());
+        Ok(Self { common: CommonSettings::from_env(), env_endpoint, ..Self::default() })
     }
 
     /// The zones in which to look for a bare name. List every zone that has instances: one that is
     /// found in none of these is gone.
     pub fn zones(mut self, zones: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.config.zones = zones.into_iter().map(Into::into).collect();
+        self.zones = zones.into_iter().map(Into::into).collect();
         self
     }
 
-    /// Sets deadlines, retries and the share of the quota.
-    pub fn tuning(mut self, tuning: Tuning) -> Self {
-        self.tuning = tuning;
-        self
-    }
+    diskmoor_io::token_setters!();
 
-    /// Sets certificate authorities and the use of a proxy, for requests to Compute.
-    pub fn network(mut self, network: Network) -> Self {
-        self.network = network;
-        self
+    diskmoor_io::common_setters! {
+        /// Sends requests to this origin, under `/compute/v1/`, instead of `compute.googleapis.com`.
+        endpoint,
+        /// Sets certificate authorities and the use of a proxy, for requests to Compute.
+        network,
+        /// Refuses IDs of any other project, and supplies this one to IDs that name none.
+        pin_account,
+        /// Refuses IDs of any other region.
+        pin_region,
     }
 
     /// Checks the settings. It sends nothing.
     pub async fn build(mut self) -> Result<Gce> {
-        self.network.proxy_from_env.get_or_insert(self.from_env);
-        let origin = self.endpoint.unwrap_or_else(|| Origin::parse(ENDPOINT))?;
-        self.config.check()?;
+        self.common.finish()?;
+        let (common, files) = (&self.common, self.common.file_reads());
+        let origin = match common.origin()? {
+            Some(origin) => origin,
+            None => self.env_endpoint.unwrap_or_else(|| Origin::parse(ENDPOINT))?,
+        };
+        let (project, region) = (common.account.clone(), common.region.clone());
+        let config = Config { project, region, zones: self.zones };
+        config.check()?;
         let auth = match self.token {
             Some(mut token) => {
-                token.validate().await?;
-                Auth::Token(token)
+                token.validate(files).await?;
+                Auth::Token(token, files)
             }
-            None if self.from_env => config::env::token(&Env::process())
+            None if common.from_env => config::env::token(&Env::process(), files)
                 .await?
-                .map_or_else(Auth::application_default, Auth::Token),
+                .map_or_else(Auth::application_default, |token| Auth::Token(token, files)),
             None => {
                 let advice = "no credentials for GCE: give a token, a token file or a token source, \
                               or start from GceBuilder::from_env for application default credentials";
                 return Err(Error::new(ErrorKind::InvalidInput, advice));
             }
         };
-        let calls = Calls::new("gce", self.tuning)?;
-        let http = http::client(&self.network, calls.tuning())?;
+        let calls = Calls::new("gce", common.tuning.clone())?;
+        let http = common.http_client(calls.tuning(), &TlsOptions::default())?;
         let client = Client::new(http, origin, auth, calls);
-        Ok(Gce(Engine::new(GceDriver::new(client, self.config))))
+        Ok(Gce(Engine::new(GceDriver::new(client, config))))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_engine::Calls;
 use diskmoor_io::{
-    http::{self, Origin, Pages, Reply},
+    http::{HttpClient, Origin, Pages, Reply},
     text::excerpt,
 };
 use reqwest::{RequestBuilder, StatusCode, Url, header::CONTENT_LENGTH};
@@ -26,14 +26,14 @@ const WAIT_TIMEOUT: Duration = Duration::from_secs(150);
 
 #[derive(Debug)]
 pub(crate) struct Client {
-    http: reqwest::Client,
+    http: HttpClient,
     origin: Origin,
     auth: Auth,
     pub(crate) calls: Calls,
 }
 
 impl Client {
-    pub(crate) fn new(http: reqwest::Client, origin: Origin, auth: Auth, calls: Calls) -> Self {
+    pub(crate) fn new(http: HttpClient, origin: Origin, auth: Auth, calls: Calls) -> Self {
         Self { http, origin, auth, calls }
     }
 
@@ -156,7 +156,7 @@ impl Client {
         &self,
         request: impl Fn() -> RequestBuilder,
     ) -> Result<T> {
-        let send = |grant: &Grant| http::send(request().headers(grant.headers.clone()));
+        let send = |grant: &Grant| self.http.send(request().headers(grant.headers.clone()));
         let grant = self.grant().await?;
         let mut reply: Reply = send(&grant).await?;
         if reply.status == StatusCode::UNAUTHORIZED {

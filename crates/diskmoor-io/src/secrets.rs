@@ -1,6 +1,11 @@
 //! Credentials that may change while a provider lives.
 
-use std::{fmt, path::PathBuf, pin::Pin, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    pin::Pin,
+    sync::Arc,
+};
 
 use diskmoor_core::{Error, ErrorKind, Result};
 use http::HeaderValue;
@@ -10,6 +15,37 @@ use crate::{config::ConfigFile, invalid};
 
 type Fetch<T> = dyn Fn() -> Pin<Box<dyn Future<Output = Result<T>> + Send>> + Send + Sync;
 
+/// Where a provider reads the files that hold its credentials.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FileReads {
+    /// On one of Tokio's blocking threads, so that a slow file system stalls nothing else.
+    #[default]
+    OnBlockingThread,
+    /// In the calling task. A provider with a custom transport promises to start no thread.
+    Inline,
+}
+
+impl FileReads {
+    /// Runs `read`, which may block.
+    pub async fn run<T: Send + 'static>(
+        self,
+        read: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match self {
+            Self::Inline => read(),
+            Self::OnBlockingThread => tokio::task::spawn_blocking(read).await.map_err(|_| {
+                Error::new(ErrorKind::Unavailable, "reading the credentials was interrupted")
+            })?,
+        }
+    }
+
+    /// Reads the file at `path`.
+    pub async fn read(self, path: &Path) -> Result<ConfigFile> {
+        let path = path.to_owned();
+        self.run(|| ConfigFile::read(path)).await
+    }
+}
+
 /// A fixed value, or a closure that is asked each time. `Debug` shows neither.
 #[derive(Clone)]
 pub struct Source<T>(Kind<T>);
@@ -18,9 +54,10 @@ pub struct Source<T>(Kind<T>);
 enum Kind<T> {
     Fixed(T),
     Fetched(Arc<Fetch<T>>),
+    Files(Arc<dyn Fn() -> Result<T> + Send + Sync>),
 }
 
-impl<T: Clone> Source<T> {
+impl<T: Clone + Send + 'static> Source<T> {
     /// Always `value`.
     pub fn fixed(value: T) -> Self {
         Self(Kind::Fixed(value))
@@ -35,19 +72,28 @@ impl<T: Clone> Source<T> {
         Self(Kind::Fetched(Arc::new(move || Box::pin(fetch()))))
     }
 
+    /// Whatever `read` finds in files at the time.
+    pub fn from_files(read: impl Fn() -> Result<T> + Send + Sync + 'static) -> Self {
+        Self(Kind::Files(Arc::new(read)))
+    }
+
     /// The value, if it never changes.
     pub fn as_fixed(&self) -> Option<&T> {
         match &self.0 {
             Kind::Fixed(value) => Some(value),
-            Kind::Fetched(_) => None,
+            Kind::Fetched(_) | Kind::Files(_) => None,
         }
     }
 
     /// The present value.
-    pub async fn get(&self) -> Result<T> {
+    pub async fn get(&self, files: FileReads) -> Result<T> {
         match &self.0 {
             Kind::Fixed(value) => Ok(value.clone()),
             Kind::Fetched(fetch) => fetch().await,
+            Kind::Files(read) => {
+                let read = Arc::clone(read);
+                files.run(move || read()).await
+            }
         }
     }
 }
@@ -75,12 +121,12 @@ impl BearerToken {
         Self(Token::Text(token.into().into()))
     }
 
-    /// What `path` holds. It is read for every request, so a rotation takes effect at once.
+    /// What `path` holds. It is read each time, so a rotation takes effect at once.
     pub fn file(path: impl Into<PathBuf>) -> Self {
         Self(Token::File(path.into()))
     }
 
-    /// Whatever `fetch` gives. It is asked for every request.
+    /// Whatever `fetch` gives. It is asked each time.
     pub fn from_fn<F, Fut>(fetch: F) -> Self
     where
         F: Fn() -> Fut + Send + Sync + 'static,
@@ -90,11 +136,11 @@ impl BearerToken {
     }
 
     /// Checks a text or a file, for a builder. A closure is not called.
-    pub async fn validate(&mut self) -> Result<()> {
+    pub async fn validate(&mut self, files: FileReads) -> Result<()> {
         match &self.0 {
             Token::Text(token) => bearer_header(token.expose_secret()).map(drop),
             Token::File(path) => {
-                let file = ConfigFile::read_async(path).await?;
+                let file = files.read(path).await?;
                 bearer_header(file.text()).map_err(|error| file.error(error))?;
                 // A pipe, as in `<(gcloud auth print-access-token)`, can be read only once.
                 if !path.is_file() {
@@ -107,11 +153,12 @@ impl BearerToken {
     }
 
     /// The value of `Authorization`.
-    pub async fn header(&self) -> Result<HeaderValue> {
+    pub async fn header(&self, files: FileReads) -> Result<HeaderValue> {
         match &self.0 {
             Token::Text(token) => bearer_header(token.expose_secret()),
-            Token::Fetched(source) => bearer_header(&source.get().await?),
-            Token::File(path) => ConfigFile::read_async(path)
+            Token::Fetched(source) => bearer_header(&source.get(files).await?),
+            Token::File(path) => files
+                .read(path)
                 .await
                 .and_then(|file| bearer_header(file.text()).map_err(|error| file.error(error)))
                 // It may have been caught in the middle of a rotation.

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning};
+use diskmoor_core::{Error, ErrorKind, Result, Tuning};
 use diskmoor_engine::{Calls, Engine};
 use diskmoor_io::{
     config::{ConfigFile, Env, read_ca_file},
     http::Origin,
     secrets::Source,
+    settings::CommonSettings,
     tls::{Identity, TlsOptions},
 };
 use url::Url;
@@ -19,7 +20,8 @@ use crate::{
     config::{Config, Key, Settings},
     driver::OpenStackDriver,
     error::invalid,
-    id, transport,
+    id,
+    transport::Transport,
 };
 
 /// One project in one region of an OpenStack cloud. Clones share their login and their queues.
@@ -47,12 +49,8 @@ pub struct OpenStackBuilder {
     settings: Settings,
     /// Where `settings` came from, if not from this builder's methods.
     config: Option<Config>,
-    endpoint: Option<secrecy::SecretString>,
     credentials: Option<Source<Credentials>>,
-    pinned_project: Option<String>,
-    pinned_region: Option<String>,
-    tuning: Tuning,
-    network: Network,
+    common: CommonSettings,
 }
 
 impl OpenStackBuilder {
@@ -69,14 +67,8 @@ impl OpenStackBuilder {
     }
 
     fn from_config(config: Config) -> Result<Self> {
-        Ok(Self { settings: config.load()?, config: Some(config), ..Self::default() })
-    }
-
-    /// Where Keystone is: an origin, or a whole auth URL such as `https://example.com/identity/v3`.
-    /// Nova and Cinder are found in its catalog.
-    pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
-        self.endpoint = Some(origin.into().into());
-        self
+        let common = CommonSettings::from_env();
+        Ok(Self { settings: config.load()?, config: Some(config), credentials: None, common })
     }
 
     /// Logs in with `credentials`, in place of any configured ones.
@@ -108,34 +100,23 @@ impl OpenStackBuilder {
         self
     }
 
-    /// Refuses a login to any project but this one, given by ID or by name. Without it, credentials
-    /// for the wrong project make every server look deleted.
-    pub fn pin_account(mut self, project: impl Into<String>) -> Self {
-        self.pinned_project = Some(project.into().trim().to_owned());
-        self
-    }
-
-    /// Uses this region, and refuses a configuration or an ID that names another.
-    pub fn pin_region(mut self, region: impl Into<String>) -> Self {
-        self.pinned_region = Some(region.into().trim().to_owned());
-        self
-    }
-
-    /// Sets deadlines, retries and pacing.
-    pub fn tuning(mut self, tuning: Tuning) -> Self {
-        self.tuning = tuning;
-        self
-    }
-
-    /// Sets trust and proxies. Its certificate authorities add to the configuration's.
-    pub fn network(mut self, network: Network) -> Self {
-        self.network = network;
-        self
+    diskmoor_io::common_setters! {
+        /// Where Keystone is: an origin, or a whole auth URL such as `https://example.com/identity/v3`.
+        /// Nova and Cinder are found in its catalog.
+        endpoint,
+        /// Sets trust and proxies. Its certificate authorities add to the configuration's.
+        network,
+        /// Refuses a login to any project but this one, given by ID or by name. Without it, credentials
+        /// for the wrong project make every server look deleted.
+        pin_account,
+        /// Uses this region, and refuses a configuration or an ID that names another.
+        pin_region,
     }
 
     /// Checks the configuration. Nothing is sent: the first call logs in.
-    pub async fn build(self) -> Result<OpenStack> {
-        let calls = Calls::new("openstack", self.tuning.clone())?;
+    pub async fn build(mut self) -> Result<OpenStack> {
+        self.common.finish()?;
+        let calls = Calls::new("openstack", self.common.tuning.clone())?;
         let driver = self.driver(calls).map_err(|error| match &self.config {
             Some(config) => error.with_context(config.name()),
             None => error,
@@ -149,7 +130,7 @@ impl OpenStackBuilder {
     }
 
     fn keystone(&self, calls: Calls) -> Result<Keystone> {
-        if [&self.pinned_project, &self.pinned_region].into_iter().flatten().any(String::is_empty) {
+        if [&self.common.account, &self.common.region].into_iter().flatten().any(String::is_empty) {
             return Err(invalid("a pinned project or region must not be empty"));
         }
         let tokens_url = self.tokens_url()?;
@@ -165,17 +146,18 @@ impl OpenStackBuilder {
         };
         Ok(Keystone {
             credentials: self.credential_source()?,
-            http: self.http_client(calls.tuning())?,
+            files: self.common.file_reads(),
+            transport: self.http_client(calls.tuning())?,
             calls,
             tokens_url,
             wanted,
-            pinned_project: self.pinned_project.clone(),
+            pinned_project: self.common.account.clone(),
             state: Default::default(),
         })
     }
 
     fn tokens_url(&self) -> Result<Url> {
-        let given = self.endpoint.as_ref().map(secrecy::ExposeSecret::expose_secret);
+        let given = self.common.endpoint_text();
         let Some(text) = given.or(self.settings.get(Key::AuthUrl)) else {
             let names = Key::AuthUrl.spellings();
             return Err(invalid(format!("Keystone's URL is missing ({names}, or the endpoint)")));
@@ -189,7 +171,7 @@ impl OpenStackBuilder {
     }
 
     fn region(&self) -> Result<Option<String>> {
-        match (self.settings.get(Key::Region), self.pinned_region.as_deref()) {
+        match (self.settings.get(Key::Region), self.common.region.as_deref()) {
             (Some(set), Some(pin)) if !set.eq_ignore_ascii_case(pin) => {
                 Err(invalid(format!("the region is {set:?}, not the pinned region {pin:?}")))
             }
@@ -212,13 +194,12 @@ impl OpenStackBuilder {
         }
         Credentials(self.settings.clone()).login_body()?;
         let config = self.config.clone().ok_or_else(|| invalid("no credentials were given"))?;
-        Ok(Source::from_fn(move || reload(config.clone())))
+        Ok(Source::from_files(move || reload(&config)))
     }
 
-    fn http_client(&self, tuning: &Tuning) -> Result<reqwest_osauth::Client> {
+    fn http_client(&self, tuning: &Tuning) -> Result<Transport> {
         let settings = &self.settings;
-        let mut network = self.network.clone();
-        network.proxy_from_env.get_or_insert(self.config.is_some());
+        let mut network = self.common.network.clone();
         network.extra_cas.extend(settings.get(Key::CaFile).map(read_ca_file).transpose()?);
         network.insecure_skip_verify |= settings.flag(Key::Verify)? == Some(false)
             || settings.flag(Key::Insecure)? == Some(true);
@@ -227,23 +208,20 @@ impl OpenStackBuilder {
             let key = ConfigFile::read(settings.get(Key::CertKeyFile).unwrap_or(certificate))?;
             tls.identity = Some(Identity::new(ConfigFile::read(certificate)?.text(), key.text()));
         }
-        transport::client(&network, tuning, &tls)
+        Transport::new(&network, tuning, &tls, self.common.custom_transport(tuning))
     }
 }
 
 /// The configuration was sound once, so a failure now is likely a file caught in mid-rotation.
-async fn reload(config: Config) -> Result<Credentials> {
-    let load = move || {
+fn reload(config: &Config) -> Result<Credentials> {
+    let load = || {
         let credentials = Credentials(config.load()?);
         credentials.login_body().map_err(|error| error.with_context(config.name()))?;
-        Ok::<_, Error>(credentials)
+        Ok(credentials)
     };
-    let cause = match tokio::task::spawn_blocking(load).await {
-        Ok(Ok(credentials)) => return Ok(credentials),
-        Ok(Err(error)) => error.to_string(),
-        Err(error) => error.to_string(),
-    };
-    Err(Error::new(ErrorKind::Unauthenticated, cause).with_retryable(true))
+    load().map_err(|error: Error| {
+        Error::new(ErrorKind::Unauthenticated, error.to_string()).with_retryable(true)
+    })
 }
 
 /// With no scheme it is HTTPS. The text may hold a password, so no error repeats it.

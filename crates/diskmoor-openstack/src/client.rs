@@ -17,7 +17,6 @@ use crate::{
     auth::{Keystone, Login},
     error,
     service::{NOVA_VERSION, Service},
-    transport,
 };
 
 /// One request, which can be sent more than once.
@@ -207,7 +206,7 @@ impl Client {
         }
         let builder =
             session.auth_type().authenticate(http, builder).await.map_err(error::from_osauth)?;
-        transport::send(builder).await
+        self.keystone.transport.send(builder).await
     }
 }
 

@@ -9,7 +9,7 @@ use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_io::{
     http::Reply,
     lock,
-    secrets::{Source, sensitive_header},
+    secrets::{FileReads, Source, sensitive_header},
 };
 use reqwest::header::{HeaderValue, SET_COOKIE};
 use secrecy::ExposeSecret;
@@ -33,6 +33,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
 pub(crate) struct Logins {
     pub(crate) transport: Transport,
     credentials: Source<Credentials>,
+    files: FileReads,
     /// The vCenters that may be logged in to, by host or instance UUID. Empty allows any.
     pinned: Vec<String>,
     current: Mutex<Option<Arc<Login>>>,
@@ -60,10 +61,11 @@ impl Logins {
     pub(crate) fn new(
         transport: Transport,
         credentials: Source<Credentials>,
+        files: FileReads,
         pinned: Vec<String>,
     ) -> Arc<Self> {
         let (current, history) = Default::default();
-        Arc::new(Self { transport, credentials, pinned, current, history })
+        Arc::new(Self { transport, credentials, files, pinned, current, history })
     }
 
     /// The session, which is begun if there is none.
@@ -118,8 +120,9 @@ impl Logins {
             return Err(unavailable("the provider has shut down").with_retryable(false));
         }
         let limit = self.transport.calls.tuning().request_timeout;
-        let credentials =
-            tokio::time::timeout(limit, self.credentials.get()).await.map_err(|_| {
+        let credentials = tokio::time::timeout(limit, self.credentials.get(self.files))
+            .await
+            .map_err(|_| {
                 Error::new(ErrorKind::Timeout, "the source of credentials did not answer in time")
             })??;
         history.refusal.take_if(|refusal| !refusal.credentials.same_as(&credentials));

@@ -2,15 +2,9 @@
 
 use std::{path::Path, sync::Arc};
 
-use diskmoor_core::{Network, Result, Tuning};
+use diskmoor_core::Result;
 use diskmoor_engine::{Calls, Engine};
-use diskmoor_io::{
-    config::Env,
-    http::{self, Origin},
-    secrets::Source,
-    tls::TlsOptions,
-};
-use secrecy::{ExposeSecret, SecretString};
+use diskmoor_io::{config::Env, secrets::Source, settings::CommonSettings, tls::TlsOptions};
 
 use crate::{
     Credentials,
@@ -50,14 +44,9 @@ impl Vsphere {
 #[must_use]
 pub struct VsphereBuilder {
     servers: Vec<Server>,
-    endpoint: Option<SecretString>,
     credentials: Option<Source<Credentials>>,
     thumbprint: Option<String>,
-    tuning: Tuning,
-    network: Network,
-    from_env: bool,
-    account: Option<String>,
-    region: Option<String>,
+    common: CommonSettings,
     second_opinion: bool,
 }
 
@@ -77,13 +66,7 @@ impl VsphereBuilder {
     }
 
     fn with_servers(servers: Vec<Server>) -> Self {
-        Self { servers, from_env: true, ..Self::default() }
-    }
-
-    /// The vCenter's origin, such as `https://vcenter.example.com`.
-    pub fn endpoint(mut self, origin: impl Into<String>) -> Self {
-        self.endpoint = Some(origin.into().into());
-        self
+        Self { servers, common: CommonSettings::from_env(), ..Self::default() }
     }
 
     /// The user to log in as.
@@ -108,31 +91,6 @@ impl VsphereBuilder {
         self
     }
 
-    /// Deadlines, retries and pacing.
-    pub fn tuning(mut self, tuning: Tuning) -> Self {
-        self.tuning = tuning;
-        self
-    }
-
-    /// CAs and proxies. The CAs add to those of the configuration.
-    pub fn network(mut self, network: Network) -> Self {
-        self.network = network;
-        self
-    }
-
-    /// Refuses to log in to any other vCenter than this one, named by its instance UUID or its
-    /// host. Commas separate several.
-    pub fn pin_account(mut self, vcenter: impl Into<String>) -> Self {
-        self.account = Some(vcenter.into());
-        self
-    }
-
-    /// Makes a VM in any other datacenter an error. Commas separate several.
-    pub fn pin_region(mut self, datacenter: impl Into<String>) -> Self {
-        self.region = Some(datacenter.into());
-        self
-    }
-
     /// Asks the REST API before calling a VM stopped, and says "unknown" if that disagrees. It is
     /// off by default, since it costs a second session and a request for each stopped VM.
     pub fn rest_second_opinion(mut self, ask: bool) -> Self {
@@ -140,17 +98,34 @@ impl VsphereBuilder {
         self
     }
 
+    diskmoor_io::common_setters! {
+        /// The vCenter's origin, such as `https://vcenter.example.com`.
+        endpoint,
+        /// CAs and proxies. The CAs add to those of the configuration.
+        network,
+        /// Refuses to log in to any other vCenter than this one, named by its instance UUID or its
+        /// host. Commas separate several.
+        pin_account,
+        /// Makes a VM in any other datacenter an error. Commas separate several.
+        pin_region,
+    }
+
     /// Checks the configuration. Nothing is sent until the first call.
-    pub async fn build(self) -> Result<Vsphere> {
-        let calls = Calls::new("vsphere", self.tuning.clone())?;
+    pub async fn build(mut self) -> Result<Vsphere> {
+        self.common.finish()?;
+        if self.thumbprint.is_some() && self.common.transport.is_some() {
+            return Err(invalid(
+                "a transport makes its own connections: check the thumbprint there",
+            ));
+        }
+        let calls = Calls::new("vsphere", self.common.tuning.clone())?;
         let vcenter = |server| self.vcenter(server, &calls).map(Arc::new);
         let vcenters = self.servers()?.into_iter().map(vcenter).collect::<Result<_>>()?;
         Ok(Vsphere(Engine::new(VsphereDriver { calls, directory: Directory::new(vcenters) })))
     }
 
     fn servers(&self) -> Result<Vec<Server>> {
-        let endpoint = self.endpoint.as_ref().map(|text| Origin::parse(text.expose_secret()));
-        match (endpoint.transpose()?, &self.servers[..]) {
+        match (self.common.origin()?, &self.servers[..]) {
             (origin, []) => Ok(vec![Server { origin, ..Server::default() }]),
             (origin @ Some(_), [server]) => Ok(vec![Server { origin, ..server.clone() }]),
             (None, servers) => Ok(servers.to_vec()),
@@ -172,18 +147,21 @@ impl VsphereBuilder {
                  or user and password in vsphere.conf"
             ))
         })?;
-        let mut network = self.network.clone();
-        network.extra_cas.extend(server.cas);
-        network.insecure_skip_verify |= server.insecure;
-        network.proxy_from_env.get_or_insert(self.from_env);
+        let mut common = self.common.clone();
+        common.network.extra_cas.extend(server.cas);
+        common.network.insecure_skip_verify |= server.insecure;
         let thumbprint = self.thumbprint.as_deref().map(str::parse).transpose()?;
         let tls = TlsOptions { thumbprint: thumbprint.or(server.thumbprint), identity: None };
-        let http = http::client_with(&network, calls.tuning(), &tls)?;
+        let http = common.http_client(calls.tuning(), &tls)?;
 
-        let accounts = pinned("account", self.account.as_deref())?.unwrap_or_default();
-        let datacenters = pinned("region", self.region.as_deref())?.unwrap_or(server.datacenters);
-        let logins =
-            Logins::new(Transport::new(http, origin, calls.clone()), credentials, accounts);
+        let accounts = pinned("account", common.account.as_deref())?.unwrap_or_default();
+        let datacenters = pinned("region", common.region.as_deref())?.unwrap_or(server.datacenters);
+        let logins = Logins::new(
+            Transport::new(http, origin, calls.clone()),
+            credentials,
+            common.file_reads(),
+            accounts,
+        );
         Ok(Vcenter::new(Client(logins), datacenters, self.second_opinion))
     }
 }

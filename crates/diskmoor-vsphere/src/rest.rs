@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use diskmoor_core::{Error, ErrorKind, Result};
-use diskmoor_io::{
-    http::{self, Reply},
-    secrets::sensitive_header,
-};
-use reqwest::{StatusCode, header::HeaderValue};
+use diskmoor_io::{http::Reply, secrets::sensitive_header};
+use reqwest::{Method, StatusCode, header::HeaderValue};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
@@ -123,7 +120,8 @@ impl Rest {
         if let State::LoggedIn(session) = std::mem::take(&mut *self.state.lock().await)
             && let Ok(url) = transport.origin.url(Session::path(session.legacy))
         {
-            let request = transport.http.delete(url).header(SESSION_HEADER, session.id);
+            let request =
+                transport.http.request(Method::DELETE, url).header(SESSION_HEADER, session.id);
             if let Err(error) = self.send("DeleteSession", request).await {
                 tracing::debug!(%error, "cannot log out of the REST API");
             }
@@ -135,7 +133,7 @@ impl Rest {
         let transport = self.client.transport();
         transport.calls.pace(&transport.charges).await;
         let _open = transport.open_reads.acquire().await;
-        transport.calls.write(call, &transport.charges, http::send(request)).await
+        transport.calls.write(call, &transport.charges, transport.http.send(request)).await
     }
 }
 

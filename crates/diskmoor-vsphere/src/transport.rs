@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use diskmoor_core::Result;
 use diskmoor_engine::{Calls, Charge};
-use diskmoor_io::http::{self, Origin, Reply};
+use diskmoor_io::http::{HttpClient, Origin, Reply};
 use reqwest::{
     RequestBuilder, StatusCode,
     header::{CONTENT_TYPE, COOKIE},
@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(Debug)]
 pub(crate) struct Transport {
-    pub(crate) http: reqwest::Client,
+    pub(crate) http: HttpClient,
     pub(crate) origin: Origin,
     pub(crate) calls: Calls,
     pub(crate) charges: [Charge; 1],
@@ -30,7 +30,7 @@ pub(crate) struct Transport {
 }
 
 impl Transport {
-    pub(crate) fn new(http: reqwest::Client, origin: Origin, calls: Calls) -> Self {
+    pub(crate) fn new(http: HttpClient, origin: Origin, calls: Calls) -> Self {
         let charges = [quota::REQUESTS.charge_to(origin.to_string())];
         Self { http, origin, calls, charges, open_reads: Semaphore::new(quota::OPEN_READS) }
     }
@@ -106,7 +106,7 @@ impl Transport {
     ) -> Result<T> {
         let exchange = || async {
             let _open = self.open_reads.acquire().await;
-            match read(&http::send(build()?).await?) {
+            match read(&self.http.send(build()?).await?) {
                 // These need a new login or a new look-up, not the same request again.
                 Err(error) if is_stale(&error) => Ok(Err(error)),
                 result => result.map(Ok),
@@ -121,7 +121,7 @@ impl Transport {
         request: &Request,
         parse: impl FnOnce(Element<'_>) -> Result<T>,
     ) -> Result<T> {
-        let exchange = async { read_answer(&http::send(post).await?, request, parse) };
+        let exchange = async { read_answer(&self.http.send(post).await?, request, parse) };
         self.calls.write(request.method, &self.charges, exchange).await
     }
 

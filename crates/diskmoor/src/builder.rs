@@ -1,8 +1,8 @@
 //! The provider for an ID or a config file.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{panic::AssertUnwindSafe, path::PathBuf, sync::Arc};
 
-use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning, VolumeProvider};
+use diskmoor_core::{Error, ErrorKind, HttpTransport, Network, Result, Tuning, VolumeProvider};
 
 use crate::{
     Cloud,
@@ -85,6 +85,13 @@ impl ProviderBuilder {
     /// Sets how the cloud is reached. Its authorities add to those of the configuration.
     pub fn network(mut self, network: Network) -> Self {
         self.wanted.network = Some(network);
+        self
+    }
+
+    /// Sends requests through `transport`, in place of the provider's own HTTP client.
+    /// [`HttpTransport`] says what it must do.
+    pub fn transport(mut self, transport: impl HttpTransport) -> Self {
+        self.wanted.transport = Some(Arc::new(AssertUnwindSafe(Arc::new(transport))));
         self
     }
 

@@ -28,10 +28,15 @@
 //!
 //! | Method | Of |
 //! |---|---|
-//! | `from_env`, `endpoint`, `network`, `tuning`, `pin_account`, `pin_region`, `build` | All five |
+//! | `from_env`, `endpoint`, `network`, `transport`, `tuning`, `pin_account`, `pin_region`, `build` | All five |
 //! | `from_file` | Azure, OpenStack and vSphere, which have a config file |
 //! | `credentials`, `credentials_source` | AWS, OpenStack and vSphere, which take a key or a login |
 //! | `token`, `token_file`, `token_source` | GCE and Azure, which take a bearer token |
+//!
+//! # Your own HTTP client
+//!
+//! Every builder's `transport` method takes an [`HttpTransport`], which then carries the provider's
+//! requests: through your program's client, through a tunnel, or to a mock in a test.
 
 mod builder;
 mod cloud;

@@ -1,8 +1,8 @@
 //! Passes the settings on to the chosen cloud's own builder.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{panic::AssertUnwindSafe, path::PathBuf, sync::Arc};
 
-use diskmoor_core::{Error, ErrorKind, Network, Result, Tuning, VolumeProvider};
+use diskmoor_core::{Error, ErrorKind, HttpTransport, Network, Result, Tuning, VolumeProvider};
 
 use crate::Cloud;
 
@@ -14,6 +14,9 @@ pub(crate) struct Wanted {
     pub(crate) token_file: Option<PathBuf>,
     pub(crate) tuning: Tuning,
     pub(crate) network: Option<Network>,
+    /// The wrapper keeps [`ProviderBuilder`](crate::ProviderBuilder) unwind safe. That holds, since
+    /// the builder only passes the transport on.
+    pub(crate) transport: Option<Arc<AssertUnwindSafe<Arc<dyn HttpTransport>>>>,
     pub(crate) pin_account: Option<String>,
     pub(crate) pin_region: Option<String>,
 }
@@ -33,6 +36,9 @@ macro_rules! finish {
     ($builder:expr, $wanted:ident $(, $more:ident)*) => {{
         let mut builder = $builder.tuning($wanted.tuning);
         finish!(@each builder, $wanted, endpoint network pin_account pin_region $($more)*);
+        if let Some(transport) = $wanted.transport {
+            builder = builder.transport(Arc::clone(&transport.0));
+        }
         Ok(Arc::new(builder.build().await?))
     }};
     (@each $builder:ident, $wanted:ident, $($setting:ident)+) => {$(

@@ -17,7 +17,10 @@ use azure_identity::{
     ManagedIdentityCredentialOptions, UserAssignedId,
 };
 use diskmoor_core::{Error, ErrorKind, Result};
-use diskmoor_io::{config::ConfigFile, http::Origin};
+use diskmoor_io::{
+    http::{HttpClient, Origin},
+    secrets::FileReads,
+};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::transport::SignInTransport;
@@ -36,7 +39,8 @@ pub(crate) enum Identity {
 #[derive(Debug)]
 pub(crate) struct SignIn {
     pub(crate) identity: Identity,
-    pub(crate) http: reqwest::Client,
+    pub(crate) http: HttpClient,
+    pub(crate) files: FileReads,
     /// Where applications sign in.
     pub(crate) authority: Origin,
     /// Replaces the address at which a managed identity gets its tokens.
@@ -90,7 +94,7 @@ impl SignIn {
         };
         let credential: azure_core::Result<Arc<dyn TokenCredential>> = match &self.identity {
             Identity::Workload { tenant, client, token_file } => {
-                let assertion = Assertion::read(token_file).await?;
+                let assertion = Assertion::read(token_file, self.files).await?;
                 let options = ClientAssertionCredentialOptions { client_options };
                 ClientAssertionCredential::new(
                     tenant.clone(),
@@ -124,8 +128,8 @@ impl SignIn {
 struct Assertion(SecretString);
 
 impl Assertion {
-    async fn read(path: &Path) -> Result<Self> {
-        let file = ConfigFile::read_async(path).await?;
+    async fn read(path: &Path, files: FileReads) -> Result<Self> {
+        let file = files.read(path).await?;
         match file.text().trim() {
             "" => Err(file.error("the federated token is empty")),
             token => Ok(Self(token.into())),

@@ -6,9 +6,9 @@ mod transport;
 use std::time::{Duration, SystemTime};
 
 use diskmoor_core::{Error, ErrorKind, Result};
-use diskmoor_io::secrets::{BearerToken, bearer_header};
+use diskmoor_io::secrets::{BearerToken, FileReads, bearer_header};
 use reqwest::header::HeaderValue;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, time::Instant};
 
 pub(crate) use self::identity::{Identity, SignIn};
 
@@ -21,7 +21,7 @@ const RENEWAL_SPACING: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub(crate) enum Auth {
     /// The caller supplies the tokens.
-    Given(BearerToken),
+    Given(BearerToken, FileReads),
     /// The lock is held while signing in, so that concurrent requests share one sign-in.
     SignedIn(Box<SignIn>, Mutex<Option<Token>>),
 }
@@ -30,8 +30,8 @@ pub(crate) enum Auth {
 pub(crate) struct Token {
     /// Marked as sensitive, so `Debug` hides it.
     header: HeaderValue,
-    renew_at: SystemTime,
-    ends_at: SystemTime,
+    renew_at: Instant,
+    ends_at: Instant,
 }
 
 impl Auth {
@@ -42,7 +42,7 @@ impl Auth {
     /// The value of `Authorization`; a new one if the present one is `refused`.
     pub(crate) async fn header(&self, refused: Option<&HeaderValue>) -> Result<HeaderValue> {
         let header = match self {
-            Self::Given(token) => token.header().await,
+            Self::Given(token, files) => token.header(*files).await,
             Self::SignedIn(sign_in, kept) => {
                 renewed(sign_in, &mut *kept.lock().await, refused).await
             }
@@ -56,7 +56,7 @@ async fn renewed(
     kept: &mut Option<Token>,
     refused: Option<&HeaderValue>,
 ) -> Result<HeaderValue> {
-    let now = SystemTime::now();
+    let now = Instant::now();
     kept.take_if(|token| Some(&token.header) == refused || token.ends_at <= now);
     if let Some(token) = kept.as_ref().filter(|token| now < token.renew_at) {
         return Ok(token.header.clone());
@@ -64,7 +64,10 @@ async fn renewed(
     let soonest = now + RENEWAL_SPACING;
     match (sign_in.token().await, kept.as_mut()) {
         (Ok(issued), _) => {
-            let ends_at = SystemTime::from(issued.expires_on);
+            let ends_at = now
+                + SystemTime::from(issued.expires_on)
+                    .duration_since(SystemTime::now())
+                    .unwrap_or_default();
             let renew_at =
                 ends_at.checked_sub(RENEWAL_MARGIN).map_or(soonest, |at| at.max(soonest));
             let header = bearer_header(issued.token.secret()).map_err(|error| {

@@ -21,7 +21,7 @@ const LONGEST_LIFE_SECONDS: u64 = 10 * 365 * 24 * 3600;
 /// The transport of one sign-in. It keeps the failure, since the library reduces it to text.
 #[derive(Debug)]
 pub(super) struct SignInTransport {
-    http: reqwest::Client,
+    http: http::HttpClient,
     /// Where every request goes, whichever address the library chose.
     origin: Option<Origin>,
     is_metadata: bool,
@@ -37,7 +37,7 @@ struct Answer {
 }
 
 impl SignInTransport {
-    pub(super) fn new(http: reqwest::Client, origin: Option<Origin>, is_metadata: bool) -> Self {
+    pub(super) fn new(http: http::HttpClient, origin: Option<Origin>, is_metadata: bool) -> Self {
         Self { http, origin, is_metadata, failure: OnceLock::new() }
     }
 
@@ -55,7 +55,7 @@ impl SignInTransport {
         for (name, value) in request.headers().iter() {
             builder = builder.header(name.as_str(), value.as_str());
         }
-        let reply = http::send(builder.body(azure_core::Bytes::from(request.body()))).await?;
+        let reply = self.http.send(builder.body(azure_core::Bytes::from(request.body()))).await?;
         let answer: Answer = reply.json().unwrap_or_default();
         if !reply.status.is_success() {
             return Err(self.refusal(&reply, answer));

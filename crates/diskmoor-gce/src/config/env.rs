@@ -1,7 +1,11 @@
 //! The variables by which gcloud is pointed at another endpoint or given a token.
 
 use diskmoor_core::Result;
-use diskmoor_io::{config::Env, http::Origin, secrets::BearerToken};
+use diskmoor_io::{
+    config::Env,
+    http::Origin,
+    secrets::{BearerToken, FileReads},
+};
 
 const ENDPOINT: &str = "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE";
 const TOKEN_FILE: &str = "CLOUDSDK_AUTH_ACCESS_TOKEN_FILE";
@@ -15,9 +19,9 @@ pub(crate) fn endpoint(env: &Env) -> Option<Result<Origin>> {
     Some(Origin::parse(origin).map_err(|error| error.with_context(ENDPOINT)))
 }
 
-pub(crate) async fn token(env: &Env) -> Result<Option<BearerToken>> {
+pub(crate) async fn token(env: &Env, files: FileReads) -> Result<Option<BearerToken>> {
     let Some(mut token) = env.path(TOKEN_FILE).map(BearerToken::file) else { return Ok(None) };
-    token.validate().await.map_err(|error| error.with_context(TOKEN_FILE))?;
+    token.validate(files).await.map_err(|error| error.with_context(TOKEN_FILE))?;
     Ok(Some(token))
 }
 
@@ -48,7 +52,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_missing_token_file_is_an_error_and_not_another_identity() {
-        let error = token(&Env::from_iter([(TOKEN_FILE, "/nonexistent/token")])).await.unwrap_err();
+        let error =
+            token(&Env::from_iter([(TOKEN_FILE, "/nonexistent/token")]), FileReads::default())
+                .await
+                .unwrap_err();
         assert!(error.to_string().starts_with(TOKEN_FILE), "{error}");
     }
 }

@@ -27,14 +27,6 @@ impl ConfigFile {
         Self::from_bytes(&name, &bytes)
     }
 
-    /// [`read`](Self::read), off the async threads.
-    pub async fn read_async(path: impl AsRef<Path>) -> Result<Self> {
-        let owned = path.as_ref().to_owned();
-        tokio::task::spawn_blocking(|| Self::read(owned))
-            .await
-            .map_err(|error| invalid(format!("cannot read {}: {error}", path.as_ref().display())))?
-    }
-
     /// Takes `bytes` as the content of a file called `name`.
     pub fn from_bytes(name: &str, bytes: &[u8]) -> Result<Self> {
         if bytes.len() > MAX_FILE_BYTES {

@@ -3,15 +3,13 @@
 use std::time::Duration;
 
 use diskmoor_core::{Network, Result, Tuning};
+use reqwest::{IntoUrl, Method, RequestBuilder};
 
-use super::{Reply, transport_error};
+use super::{CustomTransport, Outgoing, Reply, USER_AGENT, transport_error};
 use crate::{
     invalid,
     tls::{self, TlsOptions},
 };
-
-/// What we call ourselves.
-pub const USER_AGENT: &str = concat!("diskmoor/", env!("CARGO_PKG_VERSION"));
 
 /// The most idle connections that a client keeps to one host.
 ///
@@ -20,6 +18,49 @@ pub const MAX_IDLE_CONNECTIONS: usize = 32;
 
 /// Below the minute after which common load balancers drop an idle connection in silence.
 const IDLE_LIMIT: Duration = Duration::from_secs(50);
+
+/// Sends a provider's requests, through the user's transport if there is one.
+#[derive(Clone, Debug)]
+pub struct HttpClient {
+    /// With a custom transport, this only builds the requests.
+    own: reqwest::Client,
+    custom: Option<CustomTransport>,
+}
+
+impl HttpClient {
+    pub(crate) fn new(own: reqwest::Client, custom: Option<CustomTransport>) -> Self {
+        Self { own, custom }
+    }
+
+    /// Starts a request. Pass it to [`send`](Self::send): its own `send` bypasses the transport.
+    pub fn request(&self, method: Method, url: impl IntoUrl) -> RequestBuilder {
+        self.own.request(method, url)
+    }
+
+    /// Starts a GET.
+    pub fn get(&self, url: impl IntoUrl) -> RequestBuilder {
+        self.request(Method::GET, url)
+    }
+
+    /// Starts a POST.
+    pub fn post(&self, url: impl IntoUrl) -> RequestBuilder {
+        self.request(Method::POST, url)
+    }
+
+    /// Sends `request` once and reads the reply, whatever its status.
+    pub async fn send(&self, request: RequestBuilder) -> Result<Reply> {
+        let Some(custom) = &self.custom else { return send(request).await };
+        let request = request.build().map_err(transport_error)?;
+        let outgoing = Outgoing {
+            method: request.method(),
+            url: request.url(),
+            headers: request.headers(),
+            body: request.body().and_then(reqwest::Body::as_bytes),
+            timeout: request.timeout().copied(),
+        };
+        custom.send(outgoing).await
+    }
+}
 
 /// A client that follows no redirect and repeats no request.
 ///
@@ -51,7 +92,7 @@ pub fn client_with(
 }
 
 /// Sends `request` once and reads the reply, whatever its status.
-pub async fn send(request: reqwest::RequestBuilder) -> Result<Reply> {
+pub async fn send(request: RequestBuilder) -> Result<Reply> {
     let response = request.send().await.map_err(transport_error)?;
     Reply::read(http::Response::<reqwest::Body>::from(response)).await
 }

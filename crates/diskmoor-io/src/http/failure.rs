@@ -30,14 +30,14 @@ pub fn transport_error(error: reqwest::Error) -> Error {
 
 /// The error for a request to `server` that any client could not complete.
 pub fn transport_failure(error: &(dyn StdError + 'static), stage: Stage, server: &str) -> Error {
-    let cause = root_cause(error);
+    // The error of a user's transport can quote the request.
+    let cause = before_any_secret(root_cause(error));
     if stage == Stage::Sent {
-        let failure = if cause.contains("timed out") {
-            Error::new(ErrorKind::Timeout, format!("{server} did not answer in time"))
-        } else {
-            Error::new(ErrorKind::Unavailable, format!("lost the connection to {server}: {cause}"))
-        };
-        return failure.with_may_have_happened(true);
+        if cause.contains("timed out") {
+            return no_answer_in_time(server);
+        }
+        let message = format!("lost the connection to {server}: {cause}");
+        return Error::new(ErrorKind::Unavailable, message).with_may_have_happened(true);
     }
     let (cause, retryable) = match causes(error).find_map(|cause| cause.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(flaw)) => (certificate_flaw(flaw), false),
@@ -46,6 +46,33 @@ pub fn transport_failure(error: &(dyn StdError + 'static), stage: Stage, server:
     };
     Error::new(ErrorKind::Unavailable, format!("cannot connect to {server}: {cause}"))
         .with_retryable(retryable)
+}
+
+pub(super) fn no_answer_in_time(server: &str) -> Error {
+    Error::new(ErrorKind::Timeout, format!("{server} did not answer in time"))
+        .with_may_have_happened(true)
+}
+
+/// Cuts `text` off after the first word that a credential could follow.
+pub(super) fn before_any_secret(mut text: String) -> String {
+    const MARKS: [&str; 9] = [
+        "authorization",
+        "bearer",
+        "token",
+        "password",
+        "secret",
+        "cookie",
+        "session",
+        "assertion",
+        "credential",
+    ];
+    let lower = text.to_ascii_lowercase();
+    let first = MARKS.iter().filter_map(|mark| Some(lower.find(mark)? + mark.len())).min();
+    if let Some(end) = first.filter(|end| *end < text.len()) {
+        text.truncate(end);
+        text.push_str("...");
+    }
+    text
 }
 
 fn certificate_flaw(flaw: &CertificateError) -> String {

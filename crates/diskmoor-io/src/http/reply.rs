@@ -14,7 +14,7 @@ use http_body::Body;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 
-use super::{Stage, status_kind, transport_failure};
+use super::{Stage, failure::before_any_secret, status_kind, transport_failure};
 use crate::text::{excerpt, without_value};
 
 /// The largest body that is read.
@@ -109,25 +109,8 @@ impl Reply {
 
     /// Error pages can echo the request, so the quote ends where a credential could start.
     fn quotable_body(&self) -> Option<String> {
-        const MARKS: [&str; 9] = [
-            "authorization",
-            "bearer",
-            "token",
-            "password",
-            "secret",
-            "cookie",
-            "session",
-            "assertion",
-            "credential",
-        ];
         let start = String::from_utf8_lossy(&self.body[..self.body.len().min(4096)]);
-        let mut text = excerpt(&without_markup(&start));
-        let lower = text.to_ascii_lowercase();
-        let first = MARKS.iter().filter_map(|mark| Some(lower.find(mark)? + mark.len())).min();
-        if let Some(end) = first.filter(|end| *end < text.len()) {
-            text.truncate(end);
-            text.push_str("...");
-        }
+        let text = before_any_secret(excerpt(&without_markup(&start)));
         (!text.is_empty() && !self.status.is_success()).then_some(text)
     }
 }

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use diskmoor_core::{Error, ErrorKind, Result, Scope};
 use diskmoor_engine::Calls;
-use diskmoor_io::secrets::{Source, sensitive_header};
+use diskmoor_io::secrets::{FileReads, Source, sensitive_header};
 use osauth::Session;
 use tokio::{sync::Mutex, time::Instant};
 use url::Url;
@@ -19,7 +19,7 @@ use crate::{
     Credentials,
     error::{self, invalid},
     service::Service,
-    transport,
+    transport::Transport,
 };
 
 /// A token is replaced when this much of its life is over. Nova goes on using ours after it has
@@ -38,7 +38,8 @@ pub(crate) struct Login {
 /// Hands out logins.
 #[derive(Debug)]
 pub(crate) struct Keystone {
-    pub(crate) http: reqwest_osauth::Client,
+    pub(crate) transport: Transport,
+    pub(crate) files: FileReads,
     pub(crate) calls: Calls,
     pub(crate) tokens_url: Url,
     pub(crate) credentials: Source<Credentials>,
@@ -95,11 +96,13 @@ impl Keystone {
     }
 
     async fn log_in(&self, earlier: Option<&Scope>) -> Result<Login> {
-        let body = self.credentials.get().await?.login_body()?;
+        let body = self.credentials.get(self.files).await?.login_body()?;
         let began = Instant::now();
         let exchange = async {
-            let reply =
-                transport::send(self.http.post(self.tokens_url.clone()).json(&body)).await?;
+            let reply = self
+                .transport
+                .send(self.transport.http.post(self.tokens_url.clone()).json(&body))
+                .await?;
             match reply.status.is_success() {
                 true => Ok(reply),
                 false => Err(error::login_refusal(&reply, &body)),
@@ -126,8 +129,9 @@ impl Keystone {
             nova: url(Service::Nova)?,
             cinder: url(Service::Cinder).map_err(not_found),
         };
-        let session =
-            Session::new_with_client(self.http.clone(), token).await.map_err(error::from_osauth)?;
+        let session = Session::new_with_client(self.transport.http.clone(), token)
+            .await
+            .map_err(error::from_osauth)?;
         tracing::debug!(scope = describe(&scope), "logged in to Keystone");
         Ok(Login { session, scope, began, lifetime: details.lifetime() })
     }

@@ -11,7 +11,7 @@ use diskmoor_io::{
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::{Server, read_secret, rereading};
+use super::{Server, read_secret};
 use crate::{Credentials, error::invalid};
 
 pub(crate) fn from_env(env: &Env) -> Result<Server> {
@@ -48,7 +48,7 @@ pub(super) fn credentials(
             return Err(invalid("there is a password but no user: set GOVC_USERNAME"));
         }
     };
-    Ok(Some(rereading(move || {
+    Ok(Some(Source::from_files(move || {
         let user = value_or_file(&user)?.expose_secret().trim().to_owned();
         Ok(Credentials { user, password: value_or_file(password.expose_secret())? })
     })))
@@ -95,7 +95,8 @@ mod tests {
 
     async fn read(pairs: &[(&str, &str)]) -> (String, String, String) {
         let server = from_env(&pairs.iter().copied().collect()).unwrap();
-        let Credentials { user, password } = server.credentials.unwrap().get().await.unwrap();
+        let Credentials { user, password } =
+            server.credentials.unwrap().get(Default::default()).await.unwrap();
         (server.origin.unwrap().to_string(), user, password.expose_secret().to_owned())
     }
 

@@ -10,11 +10,12 @@ use diskmoor_core::Result;
 use diskmoor_io::{
     config::{ConfigFile, Env, Section, parse_bool, read_ca_file},
     http::Origin,
+    secrets::Source,
 };
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use super::{Server, read_secret, rereading, split_list};
+use super::{Server, read_secret, split_list};
 use crate::Credentials;
 
 /// The settings of one vCenter, or those that all share. It holds a password, so has no `Debug`.
@@ -53,7 +54,7 @@ pub(crate) fn from_file(path: &Path, env: &Env) -> Result<Vec<Server>> {
         let credentials = match entry.credentials().map_err(in_file)? {
             Some(_) => {
                 let (path, name) = (path.to_owned(), name.clone());
-                Some(rereading(move || credentials_now(&path, &name)))
+                Some(Source::from_files(move || credentials_now(&path, &name)))
             }
             // A file that names a Kubernetes Secret has none.
             None => super::env::credentials(env, entry.user.clone(), entry.password.clone())

@@ -14,7 +14,7 @@ use secrecy::SecretString;
 pub(crate) use env::from_env;
 pub(crate) use file::from_file;
 
-use crate::{Credentials, error::unavailable};
+use crate::Credentials;
 
 /// One vCenter's settings, any of which the builder may supply instead.
 #[derive(Clone, Debug, Default)]
@@ -35,17 +35,4 @@ pub(crate) fn split_list(text: &str) -> Vec<String> {
 /// A file that holds one value, as a mounted Secret does.
 fn read_secret(path: &Path) -> Result<SecretString> {
     Ok(ConfigFile::read(path)?.text().trim_end_matches('\n').into())
-}
-
-/// Reads credentials afresh for each login, off the async threads.
-fn rereading(
-    read: impl Fn() -> Result<Credentials> + Clone + Send + Sync + 'static,
-) -> Source<Credentials> {
-    Source::from_fn(move || {
-        let read = read.clone();
-        async move {
-            let read = tokio::task::spawn_blocking(read).await;
-            read.map_err(|_| unavailable("reading the credentials was interrupted"))?
-        }
-    })
 }

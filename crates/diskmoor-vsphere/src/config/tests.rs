@@ -43,7 +43,8 @@ async fn a_file_reads_the_same_however_it_was_saved() {
             assert_eq!(server.origin.unwrap().to_string(), "https://vc.test:8443");
             assert_eq!(server.datacenters, ["east", "west"]);
             assert!(server.insecure);
-            let Credentials { user, password } = server.credentials.unwrap().get().await.unwrap();
+            let Credentials { user, password } =
+                server.credentials.unwrap().get(Default::default()).await.unwrap();
             assert_eq!([&user, password.expose_secret()], ["k8s@vsphere.local", "pä#ss;w&<rd "]);
         }
     }
