@@ -138,7 +138,7 @@ fn from_code(status: StatusCode, code: &str, text: &str) -> Error {
     match code {
         "IncompleteSignature" => error,
         // It ends in a long encoded reason, which STS can decode only if it is whole.
-        "UnauthorizedOperation" => error.with_cloud_message(text.replace(char::is_control, " ")),
+        "UnauthorizedOperation" => error.with_cloud_message(text),
         _ => error.with_cloud_message(excerpt(text)),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use crate::InstanceId;
+use crate::{InstanceId, plain_line};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -68,6 +68,9 @@ impl fmt::Display for ErrorKind {
 
 /// A failed call. No error ever means that an instance is gone or that a disk is detached.
 ///
+/// Each text in it is one line that is safe to print. Line ends, control characters and the marks
+/// that change the direction of writing become spaces when the error is made.
+///
 /// ```
 /// use diskmoor_core::{Error, ErrorKind};
 ///
@@ -101,7 +104,7 @@ impl Error {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
-            message: message.into(),
+            message: plain_line(message.into()),
             retryable: matches!(
                 kind,
                 ErrorKind::Throttled | ErrorKind::Timeout | ErrorKind::Unavailable
@@ -185,21 +188,21 @@ impl Error {
     /// Sets [`cloud_code`](Self::cloud_code).
     #[must_use]
     pub fn with_cloud_code(mut self, code: impl Into<String>) -> Self {
-        self.0.cloud_code = Some(code.into());
+        self.0.cloud_code = Some(plain_line(code.into()));
         self
     }
 
     /// Sets [`cloud_message`](Self::cloud_message).
     #[must_use]
     pub fn with_cloud_message(mut self, text: impl Into<String>) -> Self {
-        self.0.cloud_message = Some(text.into());
+        self.0.cloud_message = Some(plain_line(text.into()));
         self
     }
 
     /// Sets [`request_id`](Self::request_id).
     #[must_use]
     pub fn with_request_id(mut self, id: impl Into<String>) -> Self {
-        self.0.request_id = Some(id.into());
+        self.0.request_id = Some(plain_line(id.into()));
         self
     }
 
@@ -210,7 +213,8 @@ impl Error {
         self
     }
 
-    /// Sets the underlying cause, which must not print a secret.
+    /// Sets the underlying cause. It is kept as it is, so it must not print a secret or a cloud's
+    /// own text.
     #[must_use]
     pub fn with_source(mut self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
         self.0.source = Some(Arc::new(source));
@@ -220,7 +224,7 @@ impl Error {
     /// Puts `context` in front of the message.
     #[must_use]
     pub fn with_context(mut self, context: impl fmt::Display) -> Self {
-        self.0.message = format!("{context}: {}", self.0.message);
+        self.0.message = plain_line(format!("{context}: {}", self.0.message));
         self
     }
 }
@@ -249,5 +253,29 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_text_is_one_plain_line() {
+        let text = "a\u{1b}[2J\u{7}b\r\nNext: c\u{202e}d\u{2066}e\u{2028}f\u{9b}g\n";
+        let plain = "a [2J b Next: c d e f g";
+        let error = Error::new(ErrorKind::Other, text)
+            .with_cloud_code(text)
+            .with_cloud_message(text)
+            .with_request_id(text);
+        let texts = [error.cloud_code(), error.cloud_message(), error.request_id()];
+        assert_eq!((error.message(), texts), (plain, [Some(plain); 3]));
+        assert_eq!(error.with_context("x\ny").message(), format!("x y: {plain}"));
+    }
+
+    #[test]
+    fn ordinary_text_is_kept_as_it_is() {
+        let text = " [two  spaces] ディスク דיסק می\u{200c}شود.vmdk ";
+        assert_eq!(Error::new(ErrorKind::Other, text).message(), text);
     }
 }

@@ -24,6 +24,7 @@ mod options;
 mod provider;
 mod settings;
 mod status;
+mod text;
 mod transport;
 
 /// The attribute that an implementation of [`VolumeProvider`] needs.
@@ -38,3 +39,6 @@ pub use status::{
     AttachState, AttachedDisk, Attachment, DiskStatus, InstanceStatus, PowerState, Presence,
 };
 pub use transport::{HttpTransport, ResponseBody, TransportError};
+// This is for diskmoor's own crates, and is outside the API promise.
+#[doc(hidden)]
+pub use text::plain_line;

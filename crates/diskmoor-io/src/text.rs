@@ -1,12 +1,13 @@
 //! Other people's text, made fit for an error message.
 
+use diskmoor_core::plain_line;
+
 const EXCERPT_CHARS: usize = 300;
 
-/// The start of `text` on one line, without control characters, URL queries or URL passwords.
+/// The start of `text` on one line, without URL queries or URL passwords.
 pub fn excerpt(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     let mut line = String::new();
-    for word in words.filter(|word| !word.is_empty()).take(EXCERPT_CHARS) {
+    for word in plain_line(text.to_owned()).split_whitespace().take(EXCERPT_CHARS) {
         if !line.is_empty() {
             line.push(' ');
         }
