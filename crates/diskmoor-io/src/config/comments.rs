@@ -1,45 +1,36 @@
 //! The comments that people put in JSON.
+//!
+//! `jsonc-parser` finds them, but cannot decode these files: they may also have `#` comments and
+//! YAML's unquoted values, and `007` must keep its text where a string is expected.
+
+use jsonc_parser::{Scanner, ScannerOptions};
 
 /// `text` with spaces for each `#`, `//` and `/* */` comment, so that lines keep their numbers.
 pub(super) fn blanked(text: &str) -> String {
     let (mut kept, mut rest) = (String::with_capacity(text.len()), text);
-    while let Some(first) = rest.chars().next() {
-        // YAML's flow style has values without quotes, such as URLs.
-        let is_in_word = kept.ends_with(|c: char| !c.is_whitespace() && !"{}[],\"".contains(c));
-        let (piece, after) = match comment_length(rest).filter(|_| !is_in_word) {
-            Some(length) => {
-                let (comment, after) = rest.split_at(length);
-                kept.extend(comment.chars().map(|c| if c == '\n' { c } else { ' ' }));
-                ("", after)
-            }
-            None if first == '"' || (first == '\'' && !is_in_word) => {
-                rest.split_at(quoted_length(rest, first))
-            }
-            None => rest.split_at(first.len_utf8()),
-        };
-        kept.push_str(piece);
+    while !rest.is_empty() {
+        let (length, is_comment) = next_piece(rest);
+        let (piece, after) = rest.split_at(rest.ceil_char_boundary(length.max(1)));
+        kept.extend(piece.chars().map(|c| if is_comment && c != '\n' { ' ' } else { c }));
         rest = after;
     }
     kept
 }
 
-fn comment_length(text: &str) -> Option<usize> {
-    if let Some(inside) = text.strip_prefix("/*") {
-        return Some(inside.find("*/").map_or(text.len(), |end| end + "/**/".len()));
+/// The length of the comment, string or word that `text` starts with, and whether it is a comment.
+fn next_piece(text: &str) -> (usize, bool) {
+    let up_to = |end: Option<usize>| end.unwrap_or(text.len());
+    if text.starts_with('"') || text.starts_with("//") || text.starts_with("/*") {
+        let mut scanner = Scanner::new(text, &ScannerOptions::default());
+        // A malformed string is reported later, by the decoder.
+        _ = scanner.scan();
+        (scanner.token_end(), text.starts_with('/'))
+    } else if text.starts_with('#') {
+        (up_to(text.find('\n')), true)
+    } else if let Some(quoted) = text.strip_prefix('\'') {
+        // YAML has no escapes between single quotes.
+        (up_to(quoted.find('\'').map(|end| end + 2)), false)
+    } else {
+        (up_to(text.find(|c: char| c.is_whitespace() || "{}[],\"".contains(c))), false)
     }
-    (text.starts_with('#') || text.starts_with("//")).then(|| text.find('\n').unwrap_or(text.len()))
-}
-
-fn quoted_length(text: &str, quote: char) -> usize {
-    let mut chars = text.char_indices().skip(1);
-    while let Some((at, c)) = chars.next() {
-        if c == '\\' && quote == '"' {
-            chars.next();
-        } else if c == quote && !(quote == '\'' && text[at..].starts_with("''")) {
-            return at + 1;
-        } else if c == quote {
-            chars.next();
-        }
-    }
-    text.len()
 }

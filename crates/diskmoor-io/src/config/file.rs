@@ -71,26 +71,17 @@ pub fn read_ca_file(path: impl AsRef<Path>) -> Result<Vec<u8>> {
 
 /// UTF-8, or UTF-16 with a byte-order mark, as text with no mark and `\n` for every line end.
 pub fn decode_text(bytes: &[u8]) -> Result<String> {
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let before = &bytes[..error.utf8_error().valid_up_to()];
-            let line = before.split(|byte| *byte == b'\n').count();
-            invalid(format!("line {line}: this is not UTF-8 text"))
-        })?,
-    };
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n');
+        return Err(invalid(format!(
+            "line {}: this is not {} text",
+            line.count(),
+            encoding.name()
+        )));
+    }
     if text.contains('\0') {
         return Err(invalid("this is not text, or is UTF-16 without a byte-order mark"));
     }
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (pairs, odd) = bytes.as_chunks();
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<String, _>>()
-        .ok()
-        .filter(|_| odd.is_empty())
-        .ok_or_else(|| invalid("this starts as UTF-16 text, but is cut short or garbled"))
 }

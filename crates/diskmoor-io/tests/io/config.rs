@@ -23,7 +23,8 @@ fn every_encoding_gives_the_same_text() {
     }
     let latin = ConfigFile::from_bytes("f", b"a\nb\xe9").unwrap_err();
     assert_eq!(latin.message(), "f: line 2: this is not UTF-8 text");
-    ConfigFile::from_bytes("f", &little[..5]).unwrap_err();
+    let cut = ConfigFile::from_bytes("f", &little[..9]).unwrap_err();
+    assert_eq!(cut.message(), "f: line 2: this is not UTF-16LE text");
 }
 
 #[test]
@@ -140,9 +141,17 @@ fn json_comments_hide_no_key_and_cut_no_value() {
             assert_eq!((&*login.password, login.port), ("a\" //b /*c*/ #d", Some(1)));
         }
     }
-    for (value, read) in [("http://a#b", "http://a#b"), ("'it''s //b'", "it's //b")] {
-        let login: Login = file(&format!("{{password: {value}, }}")).yaml().unwrap();
-        assert_eq!(login.password, read);
+    for (value, read) in [
+        ("http://a#b", "http://a#b"),
+        ("'it''s //b'", "it's //b"),
+        ("it's", "it's"),
+        ("007", "007"),
+        (r"'c:\users #1\'", r"c:\users #1\"),
+        (r#""\e\U0001F600 //é""#, "\u{1b}\u{1f600} //é"),
+    ] {
+        let text = format!("{{password: {value}, # one\n // two\n port: 1, }} /* three");
+        let login: Login = file(&text).yaml().unwrap();
+        assert_eq!((&*login.password, login.port), (read, Some(1)));
     }
     let login: Login = file("password: a //b").yaml().unwrap();
     assert_eq!(login.password, "a //b");
