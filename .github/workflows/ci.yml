@@ -4,16 +4,20 @@ on:
   push:
     branches: [main]
   pull_request:
+  # An advisory can appear while nothing changes here.
+  schedule:
+    - cron: "17 5 * * 1"
 
 permissions:
   contents: read
 
 concurrency:
-  group: ci-${{ github.ref }}
+  group: ci-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
   ci:
+    if: github.event_name != 'schedule'
     runs-on: ubuntu-latest
     # The OpenStack lab is built from Debian 12's packages.
     container: rust:1.95-bookworm
@@ -38,6 +42,20 @@ jobs:
           key: target-${{ hashFiles('Cargo.lock') }}
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: bash .ci/run
+
+  # This is apart from `.ci/run` because it downloads the RustSec database.
+  advisories:
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+      - run: micromamba create -y -q -p /opt/deny -c conda-forge cargo-deny=0.19
+      - run: /opt/deny/bin/cargo-deny --locked check advisories
 
   semver:
     if: github.event_name == 'pull_request'
