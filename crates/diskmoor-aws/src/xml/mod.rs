@@ -15,7 +15,6 @@ use aws_smithy_runtime_api::{
 use aws_smithy_types::config_bag::ConfigBag;
 use diskmoor_core::{Error, ErrorKind};
 
-use scan::DEEPEST;
 pub(crate) use scan::{is_whole, request_id};
 
 /// Fails a successful answer that is not one whole document.
@@ -37,8 +36,7 @@ impl Intercept for RequireWholeAnswer {
         if !response.status().is_success() || response.body().bytes().is_some_and(is_whole) {
             return Ok(());
         }
-        let message = format!("the answer is not whole XML, or nests over {DEEPEST} deep");
-        Err(Error::new(ErrorKind::Other, message)
+        Err(Error::new(ErrorKind::Other, "the answer is not whole XML")
             .with_retryable(true)
             .with_may_have_happened(true)
             .into())

@@ -2,16 +2,14 @@
 
 use xmlparser::{ElementEnd, Token, Tokenizer};
 
-/// EC2's answers nest about a dozen deep.
-pub(super) const DEEPEST: usize = 128;
-
+/// Whether `body` is one complete document. The SDK limits the depth of the parts that it decodes.
 pub(crate) fn is_whole(body: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(body) else { return false };
     let mut open = Vec::new();
     let mut has_root = false;
     for token in Tokenizer::from(text) {
         match token {
-            Ok(Token::ElementStart { local, .. }) if open.len() < DEEPEST => {
+            Ok(Token::ElementStart { local, .. }) => {
                 has_root = true;
                 open.push(local.as_str());
             }
@@ -21,7 +19,7 @@ pub(crate) fn is_whole(body: &[u8]) -> bool {
             {
                 return false;
             }
-            Ok(Token::ElementStart { .. }) | Err(_) => return false,
+            Err(_) => return false,
             Ok(_) => {}
         }
     }
@@ -58,9 +56,8 @@ mod tests {
     }
 
     #[test]
-    fn crossed_doubled_and_bottomless_documents_are_refused() {
-        let deep = "<a>".repeat(DEEPEST + 1) + &"</a>".repeat(DEEPEST + 1);
-        for text in ["<a><b></a></b>", "<a/><a/>", "<a>\0</a>", &deep] {
+    fn crossed_and_doubled_documents_are_refused() {
+        for text in ["<a><b></a></b>", "<a/><a/>", "<a>\0</a>"] {
             assert!(!is_whole(text.as_bytes()), "{text}");
         }
     }

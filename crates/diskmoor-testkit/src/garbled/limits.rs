@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use diskmoor_contract::{Rig, Step, fail};
 use diskmoor_core::{Error, ErrorKind, Result};
-use diskmoor_sim::unstable::{Class, Effect, Response, Rewrite, Rule};
+use diskmoor_sim::{
+    Cloud,
+    unstable::{Class, Effect, Response, Rewrite, Rule},
+};
 
-use super::scene::{Question, Scene};
+use super::scene::{Lie, Question, Scene};
 use crate::Adapter;
 
 const OVER_64_MIB: usize = (64 << 20) + 1;
@@ -35,10 +38,13 @@ pub(super) async fn answer_size<A: Adapter>(adapter: A) -> Step {
         body.append(&mut vec![b' '; OVER_64_MIB]);
         body
     };
-    refusal(ask_with(adapter, padded).await?, "larger than").map(drop)
+    refusal(ask_with(adapter, padded).await?.map(drop), "larger than").map(drop)
 }
 
+/// The JSON decoder recurses, so it must refuse the answer. The XML readers do not, so they must
+/// read it correctly.
 pub(super) async fn nesting<A: Adapter>(adapter: A) -> Step {
+    let is_xml = matches!(adapter.cloud(), Cloud::Aws | Cloud::Vsphere);
     // In a part that nobody reads, so the answer is otherwise valid.
     let deepened = |body: Vec<u8>| {
         let text = String::from_utf8_lossy(&body);
@@ -49,7 +55,11 @@ pub(super) async fn nesting<A: Adapter>(adapter: A) -> Step {
             (None, None) => body.clone(),
         }
     };
-    refusal(ask_with(adapter, deepened).await?, " deep").map(drop)
+    match ask_with(adapter, deepened).await? {
+        Ok(None) if is_xml => Ok(()),
+        other if is_xml => fail(format_args!("expected the right answer: {other:?}")),
+        other => refusal(other.map(drop), " deep").map(drop),
+    }
 }
 
 /// Each later page is the one before it again, with the same way to a next one.
@@ -79,13 +89,16 @@ pub(super) async fn endless_pages<A: Adapter>(adapter: A) -> Step {
     Ok(())
 }
 
-async fn ask_with<A: Adapter>(adapter: A, change: fn(Vec<u8>) -> Vec<u8>) -> Step<Result<()>> {
+async fn ask_with<A: Adapter>(
+    adapter: A,
+    change: fn(Vec<u8>) -> Vec<u8>,
+) -> Step<Result<Option<Lie>>> {
     let scene = Scene::start(adapter).await?;
     let rewrite =
         move |answer: Response| Response { body: change(answer.body.to_vec()).into(), ..answer };
     let rule = Rule::new(Effect::Rewrite(Rewrite(Arc::new(rewrite)))).on(Class::Read);
     scene.rig.with(|stage| stage.faults.inject(rule));
-    Ok(scene.ask(&*scene.provider().await?, Question::Power).await.map(drop))
+    Ok(scene.ask(&*scene.provider().await?, Question::Power).await)
 }
 
 /// The error, if it is short and names the limit.

@@ -34,7 +34,7 @@ pub(crate) fn add_to<A: Adapter + Clone>(mut suite: Suite, adapter: &A) -> Suite
         "a_damaged_id_is_refused_or_is_another_id": ids::damaged_ids;
         "a_huge_id_is_refused_before_any_request": limits::id_length;
         "a_huge_answer_is_refused": limits::answer_size;
-        "a_bottomless_answer_is_refused": limits::nesting;
+        "a_deeply_nested_answer_does_no_harm": limits::nesting;
         "a_listing_without_end_is_given_up": limits::endless_pages;
     }
     suite

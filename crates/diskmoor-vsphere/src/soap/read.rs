@@ -9,8 +9,6 @@ use super::Ref;
 use crate::error::unreadable;
 
 const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
-/// A snapshot chain nests one level for each of up to 255 files.
-const MAX_DEPTH: usize = 300;
 
 /// Parses `body`, and gives its root to `read`.
 pub(crate) fn with_document<T>(
@@ -18,49 +16,9 @@ pub(crate) fn with_document<T>(
     read: impl FnOnce(Element<'_>) -> Result<T>,
 ) -> Result<T> {
     let text = str::from_utf8(body).map_err(|_| unreadable("it is not UTF-8"))?;
-    if is_too_deep(text) {
-        return Err(unreadable(format_args!("it is nested more than {MAX_DEPTH} deep")));
-    }
     let document = Document::parse(text)
         .map_err(|error| unreadable(format_args!("it is not XML, at {}", error.pos())))?;
     read(Element(document.root_element()))
-}
-
-/// The parser recurses, so depth is measured before it runs.
-fn is_too_deep(text: &str) -> bool {
-    const OPAQUE: [(&[u8], &[u8]); 3] = [(b"!--", b"-->"), (b"![CDATA[", b"]]>"), (b"?", b"?>")];
-    let (mut rest, mut depth) = (text.as_bytes(), 0_usize);
-    while let Some(start) = rest.iter().position(|byte| *byte == b'<') {
-        rest = &rest[start + 1..];
-        if rest.first() == Some(&b'/') {
-            depth = depth.saturating_sub(1);
-        } else if let Some((open, close)) = OPAQUE.iter().find(|(open, _)| rest.starts_with(open)) {
-            rest = &rest[open.len()..];
-            let end = rest.windows(close.len()).position(|window| window == *close);
-            rest = &rest[end.unwrap_or(rest.len())..];
-        } else if !closes_itself(rest) {
-            depth += 1;
-            if depth > MAX_DEPTH {
-                return true;
-            }
-        }
-    }
-    false
-}
-
-fn closes_itself(tag: &[u8]) -> bool {
-    let (mut quote, mut previous) = (None, 0);
-    for &byte in tag {
-        match (quote, byte) {
-            (_, b'<') => return false,
-            (None, b'>') => return previous == b'/',
-            (None, b'"' | b'\'') => quote = Some(byte),
-            (Some(open), _) if open == byte => quote = None,
-            _ => {}
-        }
-        previous = byte;
-    }
-    false
 }
 
 /// An element of an answer.
@@ -141,13 +99,10 @@ mod tests {
     }
 
     #[test]
-    fn nesting_is_limited_however_it_is_disguised() {
-        let nested = |open: &str, depth| open.repeat(depth) + &"</a>".repeat(depth);
-        for open in ["<a>", "<a b='/>'>", "<a><!--></a>-->", "<a><![CDATA[</a>]]>", "<a>/><b/>"] {
-            assert!(parses(&nested(open, MAX_DEPTH)), "{open}");
-            assert!(!parses(&nested(open, MAX_DEPTH + 1)), "{open}");
-            assert!(!parses(&nested(open, 100_000)), "{open}");
-        }
+    fn deep_nesting_does_not_overflow_the_stack() {
+        let opened = "<a>".repeat(100_000);
+        assert!(!parses(&opened));
+        assert!(parses(&(opened + &"</a>".repeat(100_000))));
     }
 
     #[test]

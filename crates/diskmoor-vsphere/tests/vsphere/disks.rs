@@ -83,7 +83,7 @@ pub(crate) async fn the_longest_snapshot_chain_is_read() -> Step {
     scene.set_link(&vm, &disk, attr::SNAPSHOTS, "254");
     assert!(scene.holds(&vm, &disk).await?);
     scene.set_link(&vm, &disk, attr::SNAPSHOTS, "5000");
-    refused(scene.holds(&vm, &disk).await, ErrorKind::Other, "nested");
+    assert!(scene.holds(&vm, &disk).await?, "a chain deeper than vSphere allows does no harm");
     Ok(())
 }
 
