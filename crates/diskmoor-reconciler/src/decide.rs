@@ -186,7 +186,7 @@ impl<'a> Decider<'a> {
         withdrawal: Withdrawal,
     ) -> Option<Grounds> {
         let state = self.nodes.get(node)?;
-        let released = state.has_released(self.id, withdrawal.revision) || !self.policy.keeps(4);
+        let released = state.has_released(self.id, withdrawal.revision);
         let may_retry = self.may_retry(hold.detach_backoff.as_ref());
         if released && may_retry {
             return Some(Grounds::Unmounted);
@@ -247,7 +247,7 @@ impl<'a> Decider<'a> {
         }
         needy.sort_by_key(|node| self.standing(node) != Standing::Healthy);
 
-        let exclusive = !disk.placement.options.shared && self.policy.keeps(2);
+        let exclusive = !disk.placement.options.shared;
         let mut chosen = None;
         for node in &needy {
             let free = !exclusive || disk.holds.keys().all(|holder| holder == *node);

@@ -15,9 +15,6 @@ pub struct Policy {
     /// The longest pause between reads of the power of a node that a detach waits for. The default
     /// is 5 seconds, which is what Azure sustains for one VM.
     pub power_interval: Duration,
-    /// A rule that is left out, to show that the simulation notices.
-    #[cfg(test)]
-    pub(crate) without_rule: Option<u8>,
 }
 
 impl Default for Policy {
@@ -26,8 +23,6 @@ impl Default for Policy {
             override_after: None,
             check_every: Some(Duration::from_secs(60)),
             power_interval: Duration::from_secs(5),
-            #[cfg(test)]
-            without_rule: None,
         }
     }
 }
@@ -66,15 +61,5 @@ impl Policy {
         self.check_every = self.check_every.map(|period| period.clamp(shortest, longest));
         self.power_interval = self.power_interval.clamp(shortest, longest);
         self
-    }
-
-    #[cfg(test)]
-    pub(crate) fn keeps(&self, rule: u8) -> bool {
-        self.without_rule != Some(rule)
-    }
-
-    #[cfg(not(test))]
-    pub(crate) fn keeps(&self, _rule: u8) -> bool {
-        true
     }
 }

@@ -40,7 +40,7 @@ impl Planner {
             }
             Step::Withdraw(node) => {
                 let hold = disk.holds.entry(node.clone()).or_default();
-                hold.listed &= !self.policy.keeps(3);
+                hold.listed = false;
                 hold.withdrawn = Some(Withdrawal { revision: self.last_revision + 1, at: now });
                 self.output.say(id, &node, EventKind::Withdrawn);
                 // Even if it was never listed: an earlier run may have listed it.
@@ -86,8 +86,7 @@ impl Planner {
         let number = self.begin(disk, &node, OperationKind::Detach(grounds));
         disk.holds.entry(node.clone()).or_default().failed_over = grounds.is_failover();
         self.output.say(id, &node, EventKind::Detaching(grounds));
-        let options =
-            DetachOptions::default().only_if_stopped(grounds.is_failover() && self.policy.keeps(7));
+        let options = DetachOptions::default().only_if_stopped(grounds.is_failover());
         self.output.actions.push(Action::Detach { number, disk: id.clone(), node, options });
     }
 

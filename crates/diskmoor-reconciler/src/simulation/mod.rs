@@ -5,21 +5,23 @@
 
 mod agent;
 mod judge;
+mod mutant;
+mod provider;
+mod slow_reads;
 mod world;
 
 use std::ops::Range;
 
+use mutant::Mutant;
 use world::World;
-
-use crate::Policy;
 
 const STEPS: u32 = 120;
 
 /// Runs one seed, and gives its log, and the first broken invariant if there is one.
-fn run(seed: u64, without_rule: Option<u8>) -> (Vec<String>, Result<(), String>) {
+fn run(seed: u64, mutant: Mutant) -> (Vec<String>, Result<(), String>) {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
-        let mut world = World::new(seed, Policy { without_rule, ..Policy::default() });
+        let mut world = World::new(seed, mutant);
         let result = async {
             for _ in 0..STEPS {
                 world.random_step().await?;
@@ -46,7 +48,7 @@ fn every_seed_keeps_the_invariants_and_converges() {
             let share = seeds.clone().skip(thread).step_by(threads);
             scope.spawn(|| {
                 for seed in share {
-                    if let (log, Err(broken)) = run(seed, None) {
+                    if let (log, Err(broken)) = run(seed, Mutant::None) {
                         panic!("{}\nseed {seed}: {broken}", log.join("\n"));
                     }
                 }
@@ -58,34 +60,34 @@ fn every_seed_keeps_the_invariants_and_converges() {
 #[test]
 fn a_seed_always_goes_the_same_way() {
     for seed in 0..10 {
-        let (log, _) = run(seed, None);
+        let (log, _) = run(seed, Mutant::None);
         assert!(log.len() > STEPS as usize);
-        assert_eq!(log, run(seed, None).0, "seed {seed}");
+        assert_eq!(log, run(seed, Mutant::None).0, "seed {seed}");
     }
 }
 
-fn assert_caught(rule: u8, expected: &str) {
-    let caught = |seed| run(seed, Some(rule)).1.is_err_and(|broken| broken.contains(expected));
+fn assert_caught(mutant: Mutant, expected: &str) {
+    let caught = |seed| run(seed, mutant).1.is_err_and(|broken| broken.contains(expected));
     let seed = (0..2000).find(|seed| caught(*seed)).expect("no seed noticed the missing rule");
-    assert_eq!(run(seed, None).1, Ok(()), "seed {seed} fails with the rule too");
+    assert_eq!(run(seed, Mutant::None).1, Ok(()), "seed {seed} fails with the rule too");
 }
 
 #[test]
 fn it_catches_an_attach_before_the_detach() {
-    assert_caught(2, "while it is still attached to");
+    assert_caught(Mutant::AttachesBeforeDetaching, "while it is still attached to");
 }
 
 #[test]
 fn it_catches_a_detach_without_a_withdrawal() {
-    assert_caught(3, "while it is published there");
+    assert_caught(Mutant::DoesNotWithdraw, "while it is published there");
 }
 
 #[test]
 fn it_catches_a_detach_without_a_report() {
-    assert_caught(4, "while it is mounted there");
+    assert_caught(Mutant::DoesNotWaitForAReport, "while it is mounted there");
 }
 
 #[test]
 fn it_catches_a_failover_that_ignores_a_restart() {
-    assert_caught(7, "while it is mounted there");
+    assert_caught(Mutant::IgnoresARestart, "while it is mounted there");
 }

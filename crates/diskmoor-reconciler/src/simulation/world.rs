@@ -19,6 +19,7 @@ use tokio::{
 use super::{
     agent::{Agent, Machine},
     judge::{Judge, ROUND_TRIP},
+    mutant::Mutant,
 };
 use crate::{Handle, Node, Placement, Policy, Reconciler};
 
@@ -45,13 +46,14 @@ pub(super) struct World {
     chance: fastrand::Rng,
     cloud: MemoryCloud,
     policy: Policy,
+    mutant: Mutant,
     judge: Arc<Mutex<Judge>>,
     placements: BTreeMap<DiskId, Placement>,
     process: Option<Process>,
 }
 
 impl World {
-    pub(super) fn new(seed: u64, policy: Policy) -> Self {
+    pub(super) fn new(seed: u64, mutant: Mutant) -> Self {
         let mut chance = fastrand::Rng::with_seed(seed);
         let millis = |chance: &mut fastrand::Rng| Duration::from_millis(chance.u64(300..3000));
         // Where reads lag, only the cloud can stop a second holder, and only the check can mend a
@@ -65,7 +67,7 @@ impl World {
             .writes_per_instance(if chance.bool() { 1 } else { 8 })
             .stale_window(Duration::from_secs(if stale { 3 } else { 0 }))
             .refuses_second_holder(stale);
-        let policy = policy
+        let policy = Policy::default()
             .check_every((stale || chance.bool()).then_some(Duration::from_secs(60)))
             .override_after((chance.u8(..4) == 0).then_some(Duration::from_secs(20)));
 
@@ -97,7 +99,7 @@ impl World {
             broken: None,
         };
         let judge = Arc::new(Mutex::new(judge));
-        let mut world = Self { chance, cloud, policy, judge, placements, process: None };
+        let mut world = Self { chance, cloud, policy, mutant, judge, placements, process: None };
         world.start_process();
         world
     }
@@ -115,7 +117,7 @@ impl World {
     }
 
     fn start_process(&mut self) {
-        let provider: Arc<dyn VolumeProvider> = Arc::new(self.cloud.provider());
+        let provider: Arc<dyn VolumeProvider> = Arc::new(self.mutant.provider(&self.cloud));
         let (reconciler, handle) = Reconciler::new(Arc::clone(&provider), self.policy.clone());
         let mut judge = self.judge.lock().unwrap();
         judge.attached.clear();
@@ -124,9 +126,13 @@ impl World {
             agent.sent = None;
             agent.record.into_iter().for_each(|record| handle.set_node(&agent.id, record));
         }
-        self.placements.iter().for_each(|(disk, placement)| handle.want(disk, placement.clone()));
+        for (disk, placement) in &self.placements {
+            handle.want(disk, self.mutant.placement(placement));
+        }
+        let mut filter = self.mutant.event_filter(handle.clone());
         let judge = Arc::clone(&self.judge);
-        let task = tokio::spawn(reconciler.run(move |event| judge.lock().unwrap().hear(event)));
+        let task =
+            tokio::spawn(reconciler.run(move |event| judge.lock().unwrap().hear(filter(event))));
         self.process = Some(Process { provider, handle, task });
     }
 
@@ -193,7 +199,7 @@ impl World {
         self.judge().note(format_args!("want {disk} on {nodes:?}"));
         let options = AttachOptions::default().shared(disk == self.judge().shared);
         let placement = Placement::on(nodes).options(options);
-        self.handle().want(&disk, placement.clone());
+        self.handle().want(&disk, self.mutant.placement(&placement));
         self.placements.insert(disk, placement);
     }
 

@@ -1,0 +1,128 @@
+//! The in-memory provider, with calls that a test can slow down or alter.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use diskmoor_contract::memory::{MemoryCloud, MemoryProvider};
+use diskmoor_core::{
+    AttachOptions, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, InstanceId,
+    InstanceStatus, PowerState, Presence, Result, Scope, ShutdownReport, VolumeProvider,
+    async_trait,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Call {
+    Resolve,
+    Power,
+    Inspect,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct TestProvider {
+    inner: MemoryProvider,
+    delays: Arc<Mutex<BTreeMap<(Call, String), Duration>>>,
+    pub(super) drops_only_if_stopped: bool,
+}
+
+impl TestProvider {
+    pub(super) fn new(cloud: &MemoryCloud) -> Self {
+        Self { inner: cloud.provider(), delays: Arc::default(), drops_only_if_stopped: false }
+    }
+
+    /// From now on, the answer to each such call that names `id` arrives this late.
+    pub(super) fn delay(&self, call: Call, id: &str, seconds: u64) {
+        self.delays.lock().unwrap().insert((call, id.to_owned()), Duration::from_secs(seconds));
+    }
+
+    async fn deliver<T>(&self, call: Call, ids: &[impl AsRef<str>], answer: T) -> T {
+        let delay = |id: &str| self.delays.lock().unwrap().get(&(call, id.to_owned())).copied();
+        if let Some(longest) = ids.iter().filter_map(|id| delay(id.as_ref())).max() {
+            tokio::time::sleep(longest).await;
+        }
+        answer
+    }
+}
+
+#[async_trait]
+impl VolumeProvider for TestProvider {
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        self.inner.capabilities()
+    }
+
+    async fn scope(&self) -> Result<Scope> {
+        self.inner.scope().await
+    }
+
+    async fn resolve_instance(&self, id: &InstanceId) -> Result<InstanceId> {
+        self.deliver(Call::Resolve, &[id], self.inner.resolve_instance(id).await).await
+    }
+
+    async fn resolve_disk(&self, id: &DiskId, instance: Option<&InstanceId>) -> Result<DiskId> {
+        self.deliver(Call::Resolve, &[id], self.inner.resolve_disk(id, instance).await).await
+    }
+
+    async fn power_state(&self, id: &InstanceId) -> Result<Presence<PowerState>> {
+        self.deliver(Call::Power, &[id], self.inner.power_state(id).await).await
+    }
+
+    async fn disks_are_attached(
+        &self,
+        instance: &InstanceId,
+        disks: &[DiskId],
+    ) -> Result<BTreeMap<DiskId, bool>> {
+        self.inner.disks_are_attached(instance, disks).await
+    }
+
+    async fn inspect_instances(
+        &self,
+        ids: &[InstanceId],
+    ) -> BTreeMap<InstanceId, Result<Presence<InstanceStatus>>> {
+        self.deliver(Call::Inspect, ids, self.inner.inspect_instances(ids).await).await
+    }
+
+    async fn inspect_disks(
+        &self,
+        ids: &[DiskId],
+    ) -> BTreeMap<DiskId, Result<Presence<DiskStatus>>> {
+        self.deliver(Call::Inspect, ids, self.inner.inspect_disks(ids).await).await
+    }
+
+    async fn check_attach(
+        &self,
+        instance: &InstanceId,
+        disk: &DiskId,
+        options: &AttachOptions,
+    ) -> Result<()> {
+        self.inner.check_attach(instance, disk, options).await
+    }
+
+    async fn attach(
+        &self,
+        instance: &InstanceId,
+        disk: &DiskId,
+        options: &AttachOptions,
+    ) -> Result<Attachment> {
+        self.inner.attach(instance, disk, options).await
+    }
+
+    async fn detach(
+        &self,
+        instance: &InstanceId,
+        disk: &DiskId,
+        options: &DetachOptions,
+    ) -> Result<()> {
+        let only_if_stopped = options.only_if_stopped && !self.drops_only_if_stopped;
+        self.inner.detach(instance, disk, &options.clone().only_if_stopped(only_if_stopped)).await
+    }
+
+    async fn shutdown(&self, timeout: Duration) -> ShutdownReport {
+        self.inner.shutdown(timeout).await
+    }
+}
