@@ -10,8 +10,6 @@ use crate::{
     state::{Backoff, DiskState, Hold, Nodes, Notice, OperationKind, Standing, Withdrawal},
 };
 
-/// How long an answer about power counts as fresh.
-pub(crate) const FRESH: Duration = Duration::from_secs(1);
 /// How often a disk that a node waits for is read, in case its holder has let go unannounced.
 const BLOCKED_SURVEY: Duration = Duration::from_secs(15);
 
@@ -213,7 +211,7 @@ impl<'a> Decider<'a> {
             return None;
         }
         let state = self.nodes.get(node)?;
-        let fresh = state.power.reading.filter(|(_, at)| self.now < *at + FRESH);
+        let fresh = state.power.reading.filter(|(_, fresh_until)| self.now < *fresh_until);
         match fresh.map(|(power, _)| power) {
             Some(Presence::Gone) => return Some(Grounds::Gone),
             Some(Presence::Present(PowerState::Stopped)) if state.standing.is_ours() => {

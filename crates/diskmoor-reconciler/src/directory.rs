@@ -101,6 +101,11 @@ impl Directory {
         self.disks.resolved.get(disk).cloned()
     }
 
+    /// The resolved ID of the node that the caller names so, if it is known.
+    pub(crate) fn known_node(&self, spelling: &InstanceId) -> Option<&InstanceId> {
+        self.nodes.resolved.get(spelling)
+    }
+
     /// Notes the spelling under which `resolved` was given.
     pub(crate) fn note(&mut self, subject: &Subject, resolved: &Input) {
         match (subject, resolved) {

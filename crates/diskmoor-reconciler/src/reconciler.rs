@@ -1,12 +1,13 @@
 //! The loop that runs the planner against a provider.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     hash::{BuildHasher, RandomState},
     sync::Arc,
+    time::Duration,
 };
 
-use diskmoor_core::{ErrorKind, Result, VolumeProvider};
+use diskmoor_core::{ErrorKind, InstanceId, Result, VolumeProvider};
 use futures::{
     FutureExt, StreamExt,
     future::{AbortHandle, BoxFuture, abortable},
@@ -14,7 +15,7 @@ use futures::{
 };
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout},
 };
 
 use crate::{
@@ -22,12 +23,16 @@ use crate::{
     directory::{Directory, Subject, resolve},
     input::Input,
     planner::{Action, Answer, Planner},
-    state::Backoff,
+    state::{Backoff, WantedOn},
     survey::survey,
 };
 
 /// The most inputs or answers that are taken in before deciding again.
 const BATCH: usize = 4096;
+/// How long work waits for a read that others share, before one of them is taken to be hung.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// How much longer a bulk read may take for each disk or node in it.
+const PATIENCE_PER_ITEM: Duration = Duration::from_millis(1);
 
 /// An attach/detach controller. See the [crate's documentation](crate) for its rules.
 #[derive(Debug)]
@@ -61,9 +66,14 @@ impl Reconciler {
             work: FuturesUnordered::new(),
             operations: BTreeMap::new(),
             resolving: BTreeMap::new(),
+            first_disks: BTreeMap::new(),
             on_event: &mut on_event,
         };
         while let Ok(input) = self.inputs.try_recv() {
+            if let Input::Disk(_, placement) = &input {
+                let nodes = placement.iter().flat_map(|placement| placement.nodes.clone());
+                running.first_disks.insert(Subject::of(&input), nodes.collect());
+            }
             running.take_input(input);
         }
         running.finish_first_look_ups().await;
@@ -93,6 +103,8 @@ enum Done {
         backoff: Option<Backoff>,
         result: Result<Input>,
     },
+    /// A bulk read took too long, and was dropped.
+    Overdue(Action),
     Aborted,
 }
 
@@ -104,6 +116,9 @@ struct Running<'a> {
     operations: BTreeMap<u64, AbortHandle>,
     /// Inputs whose IDs are being looked up.
     resolving: BTreeMap<Subject, AbortHandle>,
+    /// The disks given before the start whose first look-up has not ended, each with the nodes that
+    /// want it, in the caller's spellings.
+    first_disks: BTreeMap<Subject, Vec<InstanceId>>,
     on_event: &'a mut (dyn FnMut(Event) + Send),
 }
 
@@ -120,6 +135,7 @@ impl Running<'_> {
     }
 
     fn apply(&mut self, subject: &Subject, resolved: Input) {
+        self.first_disks.remove(subject);
         self.directory.note(subject, &resolved);
         self.planner.apply(resolved, Instant::now());
     }
@@ -137,11 +153,12 @@ impl Running<'_> {
         self.resolving.insert(subject, handle);
     }
 
-    /// Nothing is decided until each input given before the start has had one try.
+    /// Nothing is decided until each input given before the start has had one try, or the
+    /// look-ups have stopped making progress.
     async fn finish_first_look_ups(&mut self) {
         let mut left = self.resolving.len();
         while left > 0
-            && let Some(done) = self.work.next().await
+            && let Ok(Some(done)) = timeout(PATIENCE, self.work.next()).await
         {
             left -= usize::from(matches!(done, Done::Resolved { backoff: None, .. }));
             self.take_done(done);
@@ -168,6 +185,7 @@ impl Running<'_> {
             Done::Resolved { given, backoff, result } => {
                 let subject = Subject::of(&given);
                 self.resolving.remove(&subject);
+                self.first_disks.remove(&subject);
                 match result {
                     Ok(resolved) => self.apply(&subject, resolved),
                     Err(error) => {
@@ -180,11 +198,27 @@ impl Running<'_> {
                     }
                 }
             }
+            Done::Overdue(action) => action.split().into_iter().for_each(|part| self.act(part)),
             Done::Aborted => {}
         }
     }
 
+    /// Where the disks in `first_disks` are wanted, by resolved IDs.
+    fn unresolved(&self) -> Option<WantedOn> {
+        let mut nodes = BTreeSet::new();
+        for spelling in self.first_disks.values().flatten() {
+            match self.directory.known_node(spelling) {
+                Some(node) => _ = nodes.insert(node.clone()),
+                // A node whose own look-up has not ended gets no publication yet.
+                None if self.resolving.contains_key(&Subject::Node(spelling.clone())) => {}
+                None => return Some(WantedOn::AnyNode),
+            }
+        }
+        (!self.first_disks.is_empty()).then_some(WantedOn::Nodes(nodes))
+    }
+
     fn plan(&mut self) {
+        self.planner.set_unresolved(self.unresolved());
         let output = self.planner.plan(Instant::now());
         for event in output.events {
             let event = self.directory.spell(event);
@@ -197,6 +231,7 @@ impl Running<'_> {
 
     fn act(&mut self, action: Action) {
         let provider = Arc::clone(&self.provider);
+        let bulk = (action.size() > 1).then(|| action.clone());
         match action {
             Action::Attach { number, disk, node, options } => self.operate(number, async move {
                 let result = provider.attach(&node, &disk, &options).await.map(Some);
@@ -210,19 +245,20 @@ impl Running<'_> {
                 self.operations.remove(&number).iter().for_each(AbortHandle::abort)
             }
             Action::ReadPower(node) => self.read(async move {
+                let asked = Instant::now();
                 let power = provider.power_state(&node).await;
-                Answer::Power(node, power)
+                Answer::Power { node, asked, power }
             }),
             Action::Aftercheck { disk, node } => self.read(async move {
                 let power = provider.power_state(&node).await;
                 Answer::Aftercheck { disk, node, power }
             }),
-            Action::Survey { number, disks } => self.read(async move {
+            Action::Survey { number, disks } => self.read_bulk(bulk, async move {
                 Answer::Survey { number, holders: survey(&*provider, disks).await }
             }),
-            Action::Check(nodes) => {
-                self.read(async move { Answer::Check(provider.inspect_instances(&nodes).await) });
-            }
+            Action::Check(nodes) => self.read_bulk(bulk, async move {
+                Answer::Check(provider.inspect_instances(&nodes).await)
+            }),
         }
     }
 
@@ -233,6 +269,20 @@ impl Running<'_> {
 
     fn read(&mut self, work: impl Future<Output = Answer> + Send + 'static) {
         self.work.push(work.map(Done::Answer).boxed());
+    }
+
+    /// A bulk read answers only when its slowest part does. So one that is overdue is asked again
+    /// part by part, all at once, and a provider can still combine those parts into lists.
+    fn read_bulk(
+        &mut self,
+        bulk: Option<Action>,
+        work: impl Future<Output = Answer> + Send + 'static,
+    ) {
+        let Some(action) = bulk else { return self.read(work) };
+        let extra = PATIENCE_PER_ITEM.saturating_mul(action.size().try_into().unwrap_or(u32::MAX));
+        let done = timeout(PATIENCE + extra, work)
+            .map(|answer| answer.map_or(Done::Overdue(action), Done::Answer));
+        self.work.push(done.boxed());
     }
 
     fn start(&mut self, work: impl Future<Output = Done> + Send + 'static) -> AbortHandle {

@@ -10,6 +10,9 @@ use tokio::time::Instant;
 
 use crate::{Grounds, Node, Placement, input::Report};
 
+/// How long an answer about power counts as fresh, from the time at which its request began.
+pub(crate) const FRESH: Duration = Duration::from_secs(1);
+
 pub(crate) type Nodes = BTreeMap<InstanceId, NodeState>;
 
 /// What an instance is to the caller.
@@ -86,12 +89,32 @@ impl NodeState {
 
 #[derive(Debug, Default)]
 pub(crate) struct PowerWatch {
-    /// The last answer, and when it came.
+    /// The last answer, and the time until which it counts as fresh.
     pub(crate) reading: Option<(Presence<PowerState>, Instant)>,
     pub(crate) asking: bool,
     pub(crate) next_read: Option<Instant>,
     /// Reads in a row that allowed no detach.
     pub(crate) fruitless: u32,
+    /// How many answers have arrived too late to be fresh since the last quick one.
+    pub(crate) late: u32,
+}
+
+impl PowerWatch {
+    /// Records an answer, whose age counts from `asked`, the time at which its request began.
+    ///
+    /// Where every read takes longer than [`FRESH`], no answer would ever allow a failover. So each
+    /// late answer gives the next read four times as long. The provider still reads the power once
+    /// more just before it sends the detach.
+    pub(crate) fn record(&mut self, power: Presence<PowerState>, asked: Instant, now: Instant) {
+        let allowed_age = FRESH * 4_u32.pow(self.late.min(8));
+        let fresh_until = (asked + allowed_age).min(now + FRESH);
+        self.reading = Some((power, fresh_until));
+        if now < asked + FRESH {
+            self.late = 0;
+        } else if now >= fresh_until {
+            self.late = self.late.saturating_add(1);
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -167,6 +190,24 @@ pub(crate) struct SurveyState {
     /// When the holders were last confirmed, by a survey or an operation.
     pub(crate) confirmed: Option<Instant>,
     pub(crate) backoff: Option<Backoff>,
+}
+
+/// Where the disks are wanted that were given before the start, and whose IDs are still being
+/// looked up.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum WantedOn {
+    Nodes(BTreeSet<InstanceId>),
+    /// A placement names a node in a spelling that is not known yet, so it could be any node.
+    AnyNode,
+}
+
+impl WantedOn {
+    pub(crate) fn includes(&self, node: &InstanceId) -> bool {
+        match self {
+            Self::Nodes(nodes) => nodes.contains(node),
+            Self::AnyNode => true,
+        }
+    }
 }
 
 /// A lasting reason for doing nothing.

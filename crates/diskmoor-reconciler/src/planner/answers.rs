@@ -11,9 +11,8 @@ use tokio::time::Instant;
 use super::{Action, Planner};
 use crate::{
     Event, EventKind,
-    decide::FRESH,
     one_move::has_started,
-    state::{Backoff, Operation, OperationKind},
+    state::{Backoff, FRESH, Operation, OperationKind},
     survey::{Holders, Sighting},
 };
 
@@ -26,7 +25,12 @@ pub(crate) enum Answer {
         disk: DiskId,
         result: Result<Option<Attachment>>,
     },
-    Power(InstanceId, Result<Presence<PowerState>>),
+    Power {
+        node: InstanceId,
+        /// When the request began.
+        asked: Instant,
+        power: Result<Presence<PowerState>>,
+    },
     Aftercheck {
         disk: DiskId,
         node: InstanceId,
@@ -43,7 +47,7 @@ impl Planner {
     pub(crate) fn learn(&mut self, answer: Answer, now: Instant) {
         match answer {
             Answer::Operation { number, disk, result } => self.ended(number, &disk, result, now),
-            Answer::Power(node, power) => self.power(node, power, now),
+            Answer::Power { node, asked, power } => self.power(node, power, asked, now),
             Answer::Aftercheck { disk, node, power } => match power {
                 Ok(power) if has_started(power) => {
                     self.output.say(&disk, &node, EventKind::StartedDuringFailover);
@@ -57,7 +61,9 @@ impl Planner {
                 }
             }
             Answer::Check(instances) => {
-                self.next_check = self.policy.check_every.map(|period| now + period);
+                // A check that was split has many answers, and a late one must not put off the next.
+                let next = self.policy.check_every.map(|period| now + period);
+                self.next_check = self.next_check.or(next);
                 for (node, status) in instances {
                     match status {
                         Ok(status) => self.checked(&node, status.present().as_ref()),
@@ -137,7 +143,13 @@ impl Planner {
         self.output.say(id, &node, event);
     }
 
-    fn power(&mut self, id: InstanceId, power: Result<Presence<PowerState>>, now: Instant) {
+    fn power(
+        &mut self,
+        id: InstanceId,
+        power: Result<Presence<PowerState>>,
+        asked: Instant,
+        now: Instant,
+    ) {
         let Some(node) = self.nodes.get_mut(&id) else { return };
         self.undecided.extend(node.disks.iter().cloned());
         let frees_disks = |power: &Presence<PowerState>| {
@@ -151,7 +163,7 @@ impl Planner {
         watch.next_read = Some(if fruitful { now } else { now + pause });
         watch.fruitless = if fruitful { 0 } else { watch.fruitless.saturating_add(1) };
         match power {
-            Ok(power) => watch.reading = Some((power, now)),
+            Ok(power) => watch.record(power, asked, now),
             Err(error) => self.read_failed(None, Some(id), error),
         }
     }

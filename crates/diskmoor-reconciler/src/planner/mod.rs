@@ -21,11 +21,11 @@ use crate::{
     Event, EventKind, Node, Placement, Policy,
     decide::decide,
     input::{Input, Report},
-    state::{DiskState, Nodes, PowerWatch},
+    state::{DiskState, Nodes, PowerWatch, WantedOn},
 };
 
 /// Work for the loop. A number comes back with the answer.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Action {
     Attach {
         number: u64,
@@ -53,6 +53,28 @@ pub(crate) enum Action {
         disks: Vec<DiskId>,
     },
     Check(Vec<InstanceId>),
+}
+
+impl Action {
+    /// How many disks or nodes it is about.
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Self::Survey { disks, .. } => disks.len(),
+            Self::Check(nodes) => nodes.len(),
+            _ => 1,
+        }
+    }
+
+    /// The same work, as one action for each disk or node.
+    pub(crate) fn split(self) -> Vec<Self> {
+        match self {
+            Self::Survey { number, disks } => {
+                disks.into_iter().map(|disk| Self::Survey { number, disks: vec![disk] }).collect()
+            }
+            Self::Check(nodes) => nodes.into_iter().map(|node| Self::Check(vec![node])).collect(),
+            single => vec![single],
+        }
+    }
 }
 
 /// The events go out before the actions start.
@@ -85,6 +107,8 @@ pub(crate) struct Planner {
     /// Disks whose holders are not known yet, and the removed nodes that are kept for their sake.
     unlearnt: BTreeSet<DiskId>,
     removed: BTreeSet<InstanceId>,
+    /// `None` once each disk that was given before the start has had one look-up.
+    unresolved: Option<WantedOn>,
     to_survey: Vec<DiskId>,
     wakes: BTreeSet<(Instant, DiskId)>,
     /// `None` while a check runs, or if there are none.
@@ -109,6 +133,7 @@ impl Planner {
             held_back: VecDeque::new(),
             unlearnt: BTreeSet::new(),
             removed: BTreeSet::new(),
+            unresolved: None,
             to_survey: Vec::new(),
             wakes: BTreeSet::new(),
             last_revision: first_revision,
@@ -124,6 +149,15 @@ impl Planner {
             Input::Report(id, report) => self.report(&id, report),
             Input::Disk(id, Some(placement)) => self.want(id, placement),
             Input::Disk(id, None) => self.forget(&id),
+        }
+    }
+
+    /// Says which nodes may have a disk that is not on record yet. Their first publications wait.
+    pub(crate) fn set_unresolved(&mut self, unresolved: Option<WantedOn>) {
+        if self.unresolved != unresolved {
+            self.unresolved = unresolved;
+            let waiting = self.nodes.iter().filter(|(_, node)| node.revision.is_none());
+            self.touched.extend(waiting.map(|(id, _)| id.clone()));
         }
     }
 

@@ -20,7 +20,7 @@ impl Planner {
         while let Some((_, id)) = self.held_back.pop_front_if(|(due, _)| *due <= now) {
             self.touched.insert(id);
         }
-        if self.unlearnt.is_empty() {
+        if self.knows_every_disk() {
             self.touched.append(&mut self.removed);
         }
         let touched = take(&mut self.touched);
@@ -41,7 +41,14 @@ impl Planner {
         touched.into_iter().for_each(|id| self.drop_if_unused(id));
     }
 
+    fn knows_every_disk(&self) -> bool {
+        self.unlearnt.is_empty() && self.unresolved.is_none()
+    }
+
     fn knows_list_of(&self, id: &InstanceId, node: &NodeState) -> bool {
+        if self.unresolved.as_ref().is_some_and(|wanted_on| wanted_on.includes(id)) {
+            return false;
+        }
         node.disks.iter().filter_map(|disk| self.disks.get(disk)).all(|disk| {
             let hold = disk.holds.get(id).filter(|hold| hold.withdrawn.is_none());
             disk.learnt && hold.is_none_or(|hold| hold.listed || !hold.awaits_attachment)
@@ -78,7 +85,7 @@ impl Planner {
     fn drop_if_unused(&mut self, id: InstanceId) {
         let is_unused = |node: &&NodeState| node.disks.is_empty() && !node.standing.has_record();
         let Some(node) = self.nodes.get(&id).filter(is_unused) else { return };
-        if node.standing != Standing::Stranger && !self.unlearnt.is_empty() {
+        if node.standing != Standing::Stranger && !self.knows_every_disk() {
             // It may yet turn out to hold one of those, and must not count as a stranger then.
             self.removed.insert(id);
         } else {
