@@ -113,7 +113,7 @@ impl Shared {
         match self.provider.inspect_disks(std::slice::from_ref(disk)).await.remove(disk) {
             Some(answer) => answer.map_err(Status::of_lookup),
             None => {
-                Err(Status::new(Code::Internal, format!("the provider said nothing of {disk}")))
+                Err(Status::new(Code::Internal, format!("the provider's answer leaves out {disk}")))
             }
         }
     }

@@ -1,12 +1,15 @@
-//! Work that outlives its caller, and the order that this makes necessary.
+//! Runs each publish and unpublish as a job that goes on after its caller has left.
 //!
-//! A provider drops an unsent change with its caller, so on a slow or throttled cloud no call would
-//! get as far as the write. Each call therefore runs as a job in its own task. But then an old job
-//! could undo what a newer call has answered OK for. So of two opposite jobs on one target, the one
-//! that started later cancels the other before it asks the provider for anything.
+//! When a call's future is dropped, the provider cancels a change that it has not sent yet. CSI
+//! callers have short deadlines, so on a slow or throttled cloud no call would ever get as far as
+//! the write. Each call therefore runs as a job in a task of its own.
 //!
-//! Targets compare by resolved IDs, and resolving can take long. A job is *resolving* until it knows
-//! its target, and *placed* from then on.
+//! An old job must then be kept from undoing what a newer call has already answered OK for. So when
+//! a publish and an unpublish have the same target, the job that started later cancels the earlier
+//! one before it asks the provider to change anything.
+//!
+//! Targets are compared by canonical ID, and looking those up can be slow. A job is *resolving*
+//! until it knows its target, and *registered* from then on.
 
 use std::{
     collections::BTreeMap,
@@ -27,10 +30,11 @@ pub(crate) enum Direction {
     Unpublish,
 }
 
+/// The disk and the instance that a job changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Target {
     pub(crate) disk: DiskId,
-    /// `None` is every instance.
+    /// `None` stands for every instance, as in an unpublish that names no node.
     pub(crate) instance: Option<InstanceId>,
 }
 
@@ -41,25 +45,28 @@ impl Target {
     }
 }
 
+/// Every job that has not ended.
 #[derive(Debug, Default)]
 pub(crate) struct Jobs(Mutex<State>);
 
 #[derive(Debug, Default)]
 struct State {
-    started: u64,
+    /// Jobs are numbered in the order in which they start.
+    last_number: u64,
     resolving: BTreeMap<u64, Resolving>,
-    placed: BTreeMap<DiskId, Vec<Placed>>,
+    registered: BTreeMap<DiskId, Vec<Registered>>,
 }
 
 #[derive(Debug)]
 struct Resolving {
     direction: Direction,
-    /// The targets of the later, opposite jobs that were placed meanwhile.
-    overtaken_on: Vec<Target>,
+    /// The targets of the opposite jobs that started later and have registered already. This job is
+    /// cancelled if its own target turns out to overlap one of them.
+    later_opposites: Vec<Target>,
 }
 
 #[derive(Debug)]
-struct Placed {
+struct Registered {
     number: u64,
     direction: Direction,
     target: Target,
@@ -69,29 +76,36 @@ struct Placed {
 
 #[derive(Debug, Default)]
 struct Signals {
-    /// The caller has left.
-    abandoned: CancellationToken,
+    /// Set when the caller has left and the job goes on without it.
+    caller_left: CancellationToken,
+    /// Set when a later job asks for the opposite.
     cancelled: CancellationToken,
-    /// The job has let go of the provider.
+    /// Set when the job has dropped its call to the provider.
     ended: CancellationToken,
 }
 
-/// One call's work. Dropping it ends the job.
+/// The work of one call. Dropping it ends the job.
 #[derive(Debug)]
 pub(crate) struct Job {
     jobs: Arc<Jobs>,
     number: u64,
     direction: Direction,
+    /// The disk's canonical ID, once the job has registered.
     disk: OnceLock<DiskId>,
     signals: Arc<Signals>,
 }
 
-fn overtaken() -> Status {
-    Status::new(Code::Aborted, "a later call asked for the opposite")
+/// The answer to a job that a later, opposite job has cancelled.
+fn cancelled_status(direction: Direction) -> Status {
+    let message = match direction {
+        Direction::Publish => "the publish was cancelled by a later unpublish of this volume",
+        Direction::Unpublish => "the unpublish was cancelled by a later publish of this volume",
+    };
+    Status::new(Code::Aborted, message)
 }
 
 impl Jobs {
-    /// Runs `work`, which must call [`Job::place`] before it changes anything.
+    /// Runs `work` as a job. It must call [`Job::register`] before it changes anything.
     pub(crate) async fn run<T, F>(
         self: &Arc<Self>,
         direction: Direction,
@@ -107,25 +121,25 @@ impl Jobs {
         let task = async move {
             let result = tokio::select! {
                 biased;
-                () = job.signals.cancelled.cancelled() => Err(overtaken()),
+                () = job.signals.cancelled.cancelled() => Err(cancelled_status(direction)),
                 () = job.until_redundant(&mut caller) => return,
                 result = work => result,
             };
             if let Err(Err(status)) = caller.send(result) {
-                tracing::warn!(%status, "failed after its caller had left");
+                tracing::warn!(%status, "the call failed after its caller had left");
             }
         };
         tokio::spawn(task.in_current_span());
-        answer
-            .await
-            .unwrap_or_else(|_| Err(Status::new(Code::Internal, "the call's task was lost")))
+        answer.await.unwrap_or_else(|_| {
+            Err(Status::new(Code::Internal, "the call's task panicked or was stopped"))
+        })
     }
 
     fn start(self: &Arc<Self>, direction: Direction) -> Job {
         let mut state = self.lock();
-        state.started += 1;
-        let number = state.started;
-        state.resolving.insert(number, Resolving { direction, overtaken_on: Vec::new() });
+        state.last_number += 1;
+        let number = state.last_number;
+        state.resolving.insert(number, Resolving { direction, later_opposites: Vec::new() });
         let (disk, signals) = Default::default();
         Job { jobs: Arc::clone(self), number, direction, disk, signals }
     }
@@ -136,20 +150,25 @@ impl Jobs {
 }
 
 impl Job {
-    /// Takes this job's place in the order on `target`, which is resolved. On return no earlier
-    /// opposite job can send anything more.
-    pub(crate) async fn place(&self, target: Target, options: Option<AttachOptions>) -> Result<()> {
-        for earlier in self.cancel_earlier(target, options)? {
+    /// Registers the job for `target`, whose IDs are canonical. When this returns, every earlier
+    /// opposite job has ended and can send nothing more. It fails if a later one has registered.
+    pub(crate) async fn register(
+        &self,
+        target: Target,
+        options: Option<AttachOptions>,
+    ) -> Result<()> {
+        for earlier in self.cancel_earlier_opposites(target, options)? {
             earlier.ended.cancelled().await;
         }
         Ok(())
     }
 
-    pub(crate) fn is_abandoned(&self) -> bool {
-        self.signals.abandoned.is_cancelled()
+    pub(crate) fn caller_has_left(&self) -> bool {
+        self.signals.caller_left.is_cancelled()
     }
 
-    fn cancel_earlier(
+    /// Registers the job, cancels the earlier opposite jobs, and returns their signals.
+    fn cancel_earlier_opposites(
         &self,
         target: Target,
         options: Option<AttachOptions>,
@@ -157,50 +176,53 @@ impl Job {
         let Self { number, direction, .. } = *self;
         let mut state = self.jobs.lock();
         let own = state.resolving.remove(&number);
-        if own.is_some_and(|own| own.overtaken_on.iter().any(|later| later.overlaps(&target))) {
-            return Err(overtaken());
+        if own.is_some_and(|own| own.later_opposites.iter().any(|later| later.overlaps(&target))) {
+            return Err(cancelled_status(direction));
         }
         for (_, earlier) in state.resolving.range_mut(..number) {
             if earlier.direction != direction {
-                earlier.overtaken_on.push(target.clone());
+                earlier.later_opposites.push(target.clone());
             }
         }
-        let on_disk = state.placed.entry(self.disk.get_or_init(|| target.disk.clone()).clone());
-        let on_disk = on_disk.or_default();
-        let opposed = |job: &&Placed| job.direction != direction && job.target.overlaps(&target);
+        let disk = self.disk.get_or_init(|| target.disk.clone());
+        let on_disk = state.registered.entry(disk.clone()).or_default();
+        let is_opposite =
+            |job: &&Registered| job.direction != direction && job.target.overlaps(&target);
         let earlier: Vec<_> =
-            on_disk.iter().filter(opposed).map(|job| Arc::clone(&job.signals)).collect();
+            on_disk.iter().filter(is_opposite).map(|job| Arc::clone(&job.signals)).collect();
         earlier.iter().for_each(|job| job.cancelled.cancel());
         let signals = Arc::clone(&self.signals);
-        on_disk.push(Placed { number, direction, target, options, signals });
+        on_disk.push(Registered { number, direction, target, options, signals });
         Ok(earlier)
     }
 
-    /// Ends if the caller leaves while an abandoned twin is at the same work, so that repeats do
-    /// not pile up.
+    /// Returns only if the caller leaves while an identical job is already going on without its
+    /// own caller. One such job is enough, and otherwise every retry would leave another behind.
     async fn until_redundant<T>(&self, caller: &mut oneshot::Sender<T>) {
         caller.closed().await;
-        if !self.yields_to_twin() {
+        if self.go_on_without_caller() {
             pending().await
         }
     }
 
-    fn yields_to_twin(&self) -> bool {
+    /// Marks this job as going on without its caller, unless an identical job already does so.
+    /// Both steps are under one lock, so that two identical jobs cannot both stay.
+    fn go_on_without_caller(&self) -> bool {
         let state = self.jobs.lock();
-        let on_disk = self.disk.get().and_then(|disk| state.placed.get(disk));
+        let on_disk = self.disk.get().and_then(|disk| state.registered.get(disk));
         let on_disk = on_disk.map(Vec::as_slice).unwrap_or_default();
         let own = on_disk.iter().find(|job| job.number == self.number);
-        let carries_on = |job: &&Placed| {
-            job.signals.abandoned.is_cancelled() && !job.signals.cancelled.is_cancelled()
+        let has_no_caller = |job: &&Registered| {
+            job.signals.caller_left.is_cancelled() && !job.signals.cancelled.is_cancelled()
         };
-        let has_twin = own.is_some_and(|own| {
-            let mut others = on_disk.iter().filter(carries_on);
+        let is_duplicate = own.is_some_and(|own| {
+            let mut others = on_disk.iter().filter(has_no_caller);
             others.any(|job| job.target == own.target && job.options == own.options)
         });
-        if !has_twin {
-            self.signals.abandoned.cancel();
+        if !is_duplicate {
+            self.signals.caller_left.cancel();
         }
-        has_twin
+        !is_duplicate
     }
 }
 
@@ -209,11 +231,11 @@ impl Drop for Job {
         let mut state = self.jobs.lock();
         state.resolving.remove(&self.number);
         if let Some(disk) = self.disk.get()
-            && let Some(on_disk) = state.placed.get_mut(disk)
+            && let Some(on_disk) = state.registered.get_mut(disk)
         {
             on_disk.retain(|job| job.number != self.number);
             if on_disk.is_empty() {
-                state.placed.remove(disk);
+                state.registered.remove(disk);
             }
         }
         self.signals.ended.cancel();
@@ -239,19 +261,25 @@ mod tests {
         let jobs = Arc::new(Jobs::default());
         let [same, other, everywhere] =
             [Direction::Publish, Direction::Publish, Direction::Unpublish].map(|to| jobs.start(to));
-        jobs.start(Direction::Unpublish).place(on(Some("a")), None).await.unwrap();
-        assert_eq!(same.place(on(Some("a")), None).await, Err(overtaken()));
-        assert_eq!(other.place(on(Some("b")), None).await, Ok(()));
+        jobs.start(Direction::Unpublish).register(on(Some("a")), None).await.unwrap();
+        assert_eq!(
+            same.register(on(Some("a")), None).await,
+            Err(cancelled_status(Direction::Publish))
+        );
+        assert_eq!(other.register(on(Some("b")), None).await, Ok(()));
 
-        jobs.start(Direction::Publish).place(on(Some("c")), None).await.unwrap();
-        assert_eq!(everywhere.place(on(None), None).await, Err(overtaken()));
+        jobs.start(Direction::Publish).register(on(Some("c")), None).await.unwrap();
+        assert_eq!(
+            everywhere.register(on(None), None).await,
+            Err(cancelled_status(Direction::Unpublish))
+        );
     }
 
     #[tokio::test(start_paused = true)]
-    async fn abandoned_repeats_leave_one_job_and_its_end_leaves_nothing() {
+    async fn retries_whose_callers_left_keep_one_job_and_its_end_frees_everything() {
         let jobs = Arc::new(Jobs::default());
         let work = |job: Arc<Job>| async move {
-            job.place(on(None), None).await?;
+            job.register(on(None), None).await?;
             sleep(100 * SECOND).await;
             Ok(())
         };
@@ -259,9 +287,9 @@ mod tests {
             timeout(SECOND, jobs.run(Direction::Unpublish, work)).await.unwrap_err();
         }
         sleep(SECOND).await;
-        assert_eq!(jobs.lock().placed.values().flatten().count(), 1);
+        assert_eq!(jobs.lock().registered.values().flatten().count(), 1);
         sleep(100 * SECOND).await;
         let state = jobs.lock();
-        assert!(state.placed.is_empty() && state.resolving.is_empty());
+        assert!(state.registered.is_empty() && state.resolving.is_empty());
     }
 }

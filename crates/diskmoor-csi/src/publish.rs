@@ -9,12 +9,12 @@ use crate::{
     Code, PublishContext, PublishRequest, Status, VolumeCapability,
     controller::Shared,
     jobs::{Job, Target},
-    records::{Record, Unheard},
+    records::{Record, SavedAnswer},
     status::Result,
 };
 
-/// A third of the external attacher's deadline: if one read takes longer, the reads of a repeated
-/// attach may never fit in it.
+/// A third of the external attacher's deadline. If one read takes longer, a retry's reads may never
+/// finish within that deadline, so the retry is given the saved answer.
 const SLOW_READ: Duration = Duration::from_secs(5);
 
 impl Shared {
@@ -27,30 +27,36 @@ impl Shared {
         let PublishRequest { volume_id, node_id, capability, .. } = request;
         let (node, volume) = self.resolve(&node_id.into(), &volume_id.into()).await?;
         let target = Target { disk: volume.clone(), instance: Some(node.clone()) };
-        job.place(target, Some(options.clone())).await?;
+        job.register(target, Some(options.clone())).await?;
 
         let earlier = self.records.get(&node, &volume);
         let seen = earlier.as_ref().map(|record| record.capability.clone());
-        let published_as = |other: &VolumeCapability| {
+        let already_published = |other: &VolumeCapability| {
             let how = format!("{:?} and {:?}", other.access_mode, other.access_type);
-            Status::new(Code::AlreadyExists, format!("{volume} is already on {node} as {how}"))
+            Status::new(
+                Code::AlreadyExists,
+                format!("{volume} is already published on {node} as {how}"),
+            )
         };
         if let Some(other) = &seen
             && *other != capability
             && self.holds(&node, &volume).await?
         {
-            return Err(published_as(other));
+            return Err(already_published(other));
         }
-        let answer = match earlier.and_then(|it| it.unheard).filter(|it| it.answers(&options)) {
-            Some(unheard) if self.reads_are_slow(&node, &volume).await => unheard,
-            _ => {
-                let context = self.attach(&node, &volume, &options).await?;
-                Unheard { options, context, at: Instant::now() }
-            }
-        };
-        let unheard = job.is_abandoned().then(|| answer.clone());
-        let record = Record { capability, unheard };
-        self.records.put(&node, &volume, record, seen.as_ref()).map_err(|it| published_as(&it))?;
+        let answer =
+            match earlier.and_then(|it| it.saved_answer).filter(|it| it.is_valid_for(&options)) {
+                Some(saved) if self.reads_are_slow(&node, &volume).await => saved,
+                _ => {
+                    let context = self.attach(&node, &volume, &options).await?;
+                    SavedAnswer { options, context, at: Instant::now() }
+                }
+            };
+        let saved_answer = job.caller_has_left().then(|| answer.clone());
+        let record = Record { capability, saved_answer };
+        self.records
+            .put(&node, &volume, record, seen.as_ref())
+            .map_err(|it| already_published(&it))?;
         tracing::info!(%volume, %node, "published");
         Ok(answer.context)
     }
@@ -63,8 +69,8 @@ impl Shared {
     ) -> Result<PublishContext> {
         match self.provider.attach(node, volume, options).await {
             Ok(attachment) => Ok(attachment.publish_context),
-            // A lasting conflict is a repeat in another mode exactly if the node has the disk.
-            Err(error) if is_lasting_conflict(&error) && self.holds(node, volume).await? => {
+            // If the node already has the disk, the conflict means that it has it in another mode.
+            Err(error) if is_permanent_conflict(&error) && self.holds(node, volume).await? => {
                 Err(Status::new(Code::AlreadyExists, error.to_string()))
             }
             Err(error) => Err(Status::of(error)),
@@ -81,6 +87,6 @@ impl Shared {
     }
 }
 
-fn is_lasting_conflict(error: &Error) -> bool {
+fn is_permanent_conflict(error: &Error) -> bool {
     error.kind() == ErrorKind::Conflict && !error.is_retryable() && !error.may_have_happened()
 }

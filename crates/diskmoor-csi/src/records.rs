@@ -1,4 +1,6 @@
-//! What this process has published. Only the cloud says whether it is still so.
+//! What this process remembers of the volumes that it has published.
+//!
+//! A record does not prove that the volume is still attached. Only the cloud can say that.
 
 use std::{
     collections::BTreeMap,
@@ -11,33 +13,34 @@ use tokio::time::Instant;
 
 use crate::{PublishContext, VolumeCapability, jobs::Target};
 
-/// Just over the external attacher's longest pause between tries.
-const UNHEARD_KEEPS: Duration = Duration::from_secs(6 * 60);
+/// How long a saved answer may be used. The external attacher retries at least every five minutes.
+const SAVED_ANSWER_LIFETIME: Duration = Duration::from_secs(6 * 60);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Record {
-    /// No cloud stores this.
+    /// No cloud stores the capability, and CSI requires an error for a repeat with another one.
     pub(crate) capability: VolumeCapability,
-    pub(crate) unheard: Option<Unheard>,
+    pub(crate) saved_answer: Option<SavedAnswer>,
 }
 
-/// The answer of a publish that succeeded after its caller had left.
+/// The answer of a publish that succeeded after its caller had left, kept for the retry.
 #[derive(Clone, Debug)]
-pub(crate) struct Unheard {
+pub(crate) struct SavedAnswer {
     pub(crate) options: AttachOptions,
     pub(crate) context: PublishContext,
     pub(crate) at: Instant,
 }
 
-impl Unheard {
-    pub(crate) fn answers(&self, options: &AttachOptions) -> bool {
-        self.options == *options && self.at.elapsed() < UNHEARD_KEEPS
+impl SavedAnswer {
+    /// Whether it is recent enough, and was made for the same options.
+    pub(crate) fn is_valid_for(&self, options: &AttachOptions) -> bool {
+        self.options == *options && self.at.elapsed() < SAVED_ANSWER_LIFETIME
     }
 }
 
 type ByDisk = BTreeMap<DiskId, Vec<(InstanceId, Record)>>;
 
-/// By resolved IDs.
+/// The records, by canonical IDs.
 #[derive(Debug, Default)]
 pub(crate) struct Records(Mutex<ByDisk>);
 
@@ -47,7 +50,8 @@ impl Records {
         all.get(disk)?.iter().find(|(on, _)| on == instance).map(|(_, record)| record.clone())
     }
 
-    /// Fails with the capability that another publish has recorded in place of `seen`.
+    /// Stores `record`. `seen` is the capability that was on record when this publish began. If a
+    /// concurrent publish has since stored a different one, that one stays and is the error.
     pub(crate) fn put(
         &self,
         instance: &InstanceId,
@@ -62,8 +66,8 @@ impl Records {
             return Err(other.clone());
         }
         of_disk.retain(|(on, _)| on != instance);
-        // The disk may have left the others to come here.
-        of_disk.iter_mut().for_each(|(_, other)| other.unheard = None);
+        // The disk may have been detached from the other instances, so their answers are outdated.
+        of_disk.iter_mut().for_each(|(_, other)| other.saved_answer = None);
         of_disk.push((instance.clone(), record));
         Ok(())
     }

@@ -1,4 +1,7 @@
-//! The work of one unpublish. Its OK lets another node write, so it always comes from the cloud.
+//! The work of one unpublish.
+//!
+//! An OK lets another node write to the volume, so it is given only after the cloud has confirmed
+//! the detach, and never from this process's records.
 
 use diskmoor_core::{DetachOptions, DiskId, InstanceId};
 
@@ -9,8 +12,9 @@ use crate::{
     status::Result,
 };
 
-/// How often the holders are cleared before we take it that someone keeps adding more.
-const SWEEPS: u32 = 3;
+/// How many times a volume is detached from all its holders. If it still has one after that, another
+/// client keeps attaching it, and the call fails.
+const DETACH_ROUNDS: u32 = 3;
 
 impl Shared {
     pub(crate) async fn unpublish(&self, job: &Job, asked: Target) -> Result<()> {
@@ -25,7 +29,7 @@ impl Shared {
             }
         };
         let target = Target { disk, instance };
-        job.place(target.clone(), None).await?;
+        job.register(target.clone(), None).await?;
         self.records.forget(&target);
         match &target.instance {
             Some(node) => self.detach(node, &target.disk).await,
@@ -42,11 +46,11 @@ impl Shared {
 
     async fn detach_everywhere(&self, volume: &DiskId) -> Result<()> {
         let mut holders = self.holders(volume).await?;
-        for _ in 0..SWEEPS {
+        for _ in 0..DETACH_ROUNDS {
             if holders.is_empty() {
                 break;
             }
-            // One holder's refusal is no reason to leave the disk on the others.
+            // If one detach fails, the others are still tried.
             let mut outcome = Ok(());
             for node in &holders {
                 outcome = outcome.and(self.detach(node, volume).await);
