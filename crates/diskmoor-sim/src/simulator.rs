@@ -7,6 +7,7 @@ use tokio::task::JoinSet;
 
 use crate::front::{ClientConfig, Endpoint, Front};
 use crate::host::listener::Listener;
+use crate::host::message::{Request, Response};
 use crate::host::{Host, tls};
 use crate::stage::Stage;
 use crate::{Cloud, Error, Scenario, fronts};
@@ -128,6 +129,19 @@ impl Simulator {
     #[doc(hidden)]
     pub fn other_origin(&self) -> &str {
         &self.host.other_origin
+    }
+
+    /// Answers a request to [`endpoint`](Self::endpoint) with no socket in between, so that a test
+    /// can pause the clock. `None` stands for a connection that closed with no answer.
+    #[doc(hidden)]
+    pub async fn answer(&self, request: Request) -> Option<Response> {
+        self.host.clone().answer(request).await
+    }
+
+    /// The same for a request to [`other_origin`](Self::other_origin).
+    #[doc(hidden)]
+    pub async fn answer_stray(&self, request: Request) -> Option<Response> {
+        self.host.clone().answer_stray(request).await
     }
 
     /// The same cloud on another port, with or without TLS. Its clock stops with this one's.

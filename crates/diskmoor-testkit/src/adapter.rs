@@ -10,6 +10,8 @@ use diskmoor_sim::unstable::{
 };
 use diskmoor_sim::{Cloud, Simulator};
 
+use crate::InProcess;
+
 /// What [`SimRig`](crate::SimRig) must be told about one cloud. IDs are the simulator's own.
 #[async_trait]
 pub trait Adapter: Send + Sync + 'static {
@@ -131,6 +133,8 @@ pub struct Client {
     pub tuning: Tuning,
     /// For the builder.
     pub network: Network,
+    /// For the builder, if the test runs on a paused clock.
+    pub transport: Option<InProcess>,
     /// Whether [`secret`](Self::secret) and [`token`](Self::token) give wrong ones.
     pub wrong_credentials: bool,
     /// Whether to pin the provider to another account or region than the simulator's.

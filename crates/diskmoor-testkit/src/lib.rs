@@ -5,7 +5,7 @@
 //! ```ignore
 //! fn main() -> ExitCode {
 //!     let suite = diskmoor_testkit::suite(AwsAdapter);
-//!     add_tests!(suite, traps::{names_rotate, hung_attach_is_withdrawn}, samples::{errors}).run()
+//!     add_tests!(suite, #[paused] traps::{names_rotate, hung_attach_is_withdrawn}, samples::{errors}).run()
 //! }
 //!
 //! // In traps.rs. `rig.provider(..)`, `rig.create_disk()` and so on come from `Rig`.
@@ -28,6 +28,7 @@ mod faults;
 pub mod fixtures;
 mod garbled;
 mod histories;
+mod in_process;
 mod recording;
 mod rig;
 mod samples;
@@ -36,6 +37,7 @@ mod suite;
 pub use adapter::{Adapter, Client, Feature, power_of};
 pub use damage::damaged;
 pub use garbled::check_damaged_files;
+pub use in_process::{InProcess, paused};
 pub use rig::SimRig;
 pub use samples::Samples;
 pub use suite::suite;

@@ -1,6 +1,7 @@
 //! The contract's rig, over the simulator.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
@@ -9,7 +10,7 @@ use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProv
 use diskmoor_sim::Simulator;
 use diskmoor_sim::unstable::{Auth, Change, Deletion, DiskSpec, Hold, Phase, Request, Stage};
 
-use crate::{Adapter, Client, Feature, faults};
+use crate::{Adapter, Client, Feature, InProcess, faults, in_process::is_paused};
 
 /// A simulator of its own for one test.
 #[derive(Debug)]
@@ -18,14 +19,29 @@ pub struct SimRig<A> {
     sim: Simulator,
     /// Further ports of the same cloud, kept open for the providers that use them.
     twins: Mutex<Vec<Simulator>>,
+    /// Whether the clock is paused, so that providers must not use sockets.
+    is_in_process: AtomicBool,
+    is_over_tls: bool,
 }
 
 impl<A: Adapter> SimRig<A> {
-    /// Starts an empty simulator, on plain HTTP.
+    /// Starts an empty simulator. Providers reach it in process under [`paused`](crate::paused),
+    /// and otherwise over plain HTTP.
     pub async fn start(adapter: A) -> Step<Self> {
         let sim = Simulator::builder(adapter.cloud()).start().await?;
         sim.with(|stage| adapter.prepare(stage));
-        Ok(Self { adapter, sim, twins: Mutex::default() })
+        let is_in_process = AtomicBool::new(is_paused());
+        Ok(Self { adapter, sim, twins: Mutex::default(), is_in_process, is_over_tls: false })
+    }
+
+    /// Starts an empty simulator on a paused clock, for one case of the contract.
+    pub async fn in_process(adapter: A) -> Step<Self> {
+        crate::paused(Self::start(adapter)).await
+    }
+
+    /// Starts an empty simulator that providers reach over TCP and TLS, on the real clock.
+    pub async fn over_tls(adapter: A) -> Step<Self> {
+        Ok(Self { is_over_tls: true, ..Self::start(adapter).await? })
     }
 
     /// The simulator.
@@ -40,11 +56,13 @@ impl<A: Adapter> SimRig<A> {
 
     /// What an ordinary provider is built from, for a test that builds its own.
     pub fn client(&self, tuning: Tuning) -> Client {
+        let is_in_process = self.is_in_process.load(Ordering::Relaxed);
         Client {
             sim: self.sim.clone(),
             endpoint: self.sim.endpoint().to_owned(),
             tuning,
             network: Network::default(),
+            transport: is_in_process.then(|| InProcess::new(self.sim.clone())),
             wrong_credentials: false,
             wrong_scope: false,
         }
@@ -52,9 +70,23 @@ impl<A: Adapter> SimRig<A> {
 
     /// The same, over TLS, without trust in the simulator's authority.
     pub fn tls_client(&self, tuning: Tuning) -> Step<Client> {
+        self.use_sockets();
         let sim = self.sim.twin(true)?;
         self.twins.lock().unwrap_or_else(PoisonError::into_inner).push(sim.clone());
         Ok(Client { endpoint: sim.endpoint().to_owned(), sim, ..self.client(tuning) })
+    }
+
+    fn trusted_tls_client(&self, tuning: Tuning) -> Step<Client> {
+        let client = self.tls_client(tuning)?;
+        let network = Network::default().extra_ca(client.sim.ca_pem().unwrap_or_default());
+        Ok(Client { network, ..client })
+    }
+
+    /// Goes on with the real clock, since a paused one would skip ahead while a socket is waited for.
+    fn use_sockets(&self) {
+        if self.is_in_process.swap(false, Ordering::Relaxed) {
+            tokio::time::resume();
+        }
     }
 
     fn need(&self, feature: Feature) -> Step {
@@ -78,7 +110,9 @@ impl<A: Adapter> SimRig<A> {
 #[async_trait]
 impl<A: Adapter> Rig for SimRig<A> {
     async fn provider(&self, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
-        self.adapter.provider(self.client(tuning)).await
+        let client =
+            if self.is_over_tls { self.trusted_tls_client(tuning)? } else { self.client(tuning) };
+        self.adapter.provider(client).await
     }
 
     async fn provider_with(&self, setup: Setup, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
@@ -87,16 +121,13 @@ impl<A: Adapter> Rig for SimRig<A> {
             Setup::WrongCredentials => Client { wrong_credentials: true, ..self.client(tuning) },
             Setup::WrongScope => Client { wrong_scope: true, ..self.client(tuning) },
             Setup::UntrustedTls => self.tls_client(tuning)?,
-            Setup::TrustedTls => {
-                let client = self.tls_client(tuning)?;
-                let network = Network::default().extra_ca(client.sim.ca_pem().unwrap_or_default());
-                Client { network, ..client }
-            }
+            Setup::TrustedTls => self.trusted_tls_client(tuning)?,
             Setup::UnverifiedTls => {
                 let network = Network::default().insecure_skip_verify(true);
                 Client { network, ..self.tls_client(tuning)? }
             }
             Setup::TlsToPlainPort => {
+                self.use_sockets();
                 let endpoint = self.sim.endpoint().replace("http:", "https:");
                 Client { endpoint, ..self.client(tuning) }
             }

@@ -17,11 +17,14 @@ pub(crate) struct AwsAdapter;
 
 /// Signs with temporary keys, which the simulator can expire.
 pub(crate) fn builder(client: Client) -> AwsBuilder {
-    let builder = Aws::builder()
+    let mut builder = Aws::builder()
         .region(aws::REGION)
         .endpoint(&client.endpoint)
         .tuning(client.tuning.clone())
         .network(client.network.clone());
+    if let Some(transport) = client.transport.clone() {
+        builder = builder.transport(transport);
+    }
     let builder =
         if client.wrong_scope { builder.pin_account(aws::OTHER_ACCOUNT) } else { builder };
     builder.credentials_source(move || {

@@ -23,6 +23,7 @@ fn main() -> ExitCode {
     }
     add_tests!(
         diskmoor_testkit::suite(adapter::AwsAdapter),
+        #[paused]
         answers::{
             every_error_code_has_its_kind,
             a_cut_answer_is_an_error,
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
             web_identity_is_never_logged,
             what_is_missing_is_named,
         },
+        #[paused]
         changes::{
             the_node_gets_both_paths,
             names_rotate,
@@ -72,6 +74,7 @@ fn main() -> ExitCode {
             bad_settings_are_named,
             tls_needs_the_private_authority,
         },
+        #[paused]
         reads::{
             only_a_plain_stop_is_stopped,
             terminated_is_gone_listed_or_not,
@@ -84,6 +87,7 @@ fn main() -> ExitCode {
             an_empty_page_is_not_the_end,
             a_zone_outage_spares_the_other_zones,
         },
+        #[paused]
         samples::{
             recorded_instances,
             recorded_volumes,
@@ -91,6 +95,7 @@ fn main() -> ExitCode {
             the_simulator_answers_like_the_recordings,
             the_simulator_answers_like_the_documentation,
         },
+        #[paused]
         stale::{
             a_stale_mapping_does_not_spare_the_attach,
             an_old_attachment_does_not_end_a_new_attach,

@@ -46,7 +46,10 @@ pub(crate) fn builder_with_token(client: &Client) -> AzureBuilder {
     pointed_at(Azure::builder().token(client.token()), client)
 }
 
-fn pointed_at(builder: AzureBuilder, client: &Client) -> AzureBuilder {
+fn pointed_at(mut builder: AzureBuilder, client: &Client) -> AzureBuilder {
+    if let Some(transport) = client.transport.clone() {
+        builder = builder.transport(transport);
+    }
     builder.endpoint(&client.endpoint).tuning(client.tuning.clone()).network(client.network.clone())
 }
 

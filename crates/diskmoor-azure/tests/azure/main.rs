@@ -20,12 +20,13 @@ use crate::adapter::{FLEXIBLE, STANDALONE, UNIFORM};
 
 fn main() -> ExitCode {
     let suite = diskmoor_testkit::suite(STANDALONE)
-        .variant("uniform", || SimRig::start(UNIFORM))
-        .variant("flexible_without_action", || SimRig::start(FLEXIBLE.without_action()))
-        .variant("uniform_without_action", || SimRig::start(UNIFORM.without_action()))
+        .variant("uniform", || SimRig::in_process(UNIFORM))
+        .variant("flexible_without_action", || SimRig::in_process(FLEXIBLE.without_action()))
+        .variant("uniform_without_action", || SimRig::in_process(UNIFORM.without_action()))
         .threads(16);
     add_tests!(
         suite,
+        #[paused]
         names::{
             a_member_is_found_by_a_prefix_that_is_not_its_sets_name,
             a_member_that_lists_miss_is_found_and_a_deleted_one_is_gone,
@@ -42,6 +43,7 @@ fn main() -> ExitCode {
             only_a_denial_excuses_the_look_at_other_groups,
             a_vm_outside_the_pinned_location_is_an_error,
         },
+        #[paused]
         writes::{
             the_action_names_only_the_disk_that_changes,
             a_refused_action_is_tried_once_and_a_vm_is_never_put,
@@ -59,6 +61,7 @@ fn main() -> ExitCode {
             of_too_many_disks_those_that_fit_are_attached,
             a_forced_detach_is_sent_by_either_route,
         },
+        #[paused]
         operations::{
             an_accepted_write_is_not_done_whatever_there_is_to_poll,
             retry_after_holds_back_the_polls,
@@ -75,6 +78,7 @@ fn main() -> ExitCode {
             refusals_that_pass_are_tried_again,
             a_404_on_a_write_does_not_mean_that_the_vm_is_gone,
         },
+        #[paused]
         lists::{
             a_fleet_costs_a_request_for_each_page,
             many_node_names_share_their_lists,
@@ -99,6 +103,7 @@ fn main() -> ExitCode {
             the_action_refuses_what_azure_refuses,
             a_vm_has_its_own_bucket_of_twelve_writes,
         },
+        #[paused]
         samples::{
             vms_and_members_show_their_disks_and_power,
             disks_show_their_holders,

@@ -24,9 +24,10 @@ fn main() -> ExitCode {
         return status;
     }
     let suite = diskmoor_testkit::suite(GceAdapter::Zonal)
-        .variant("regional", || SimRig::start(GceAdapter::Regional));
+        .variant("regional", || SimRig::in_process(GceAdapter::Regional));
     add_tests!(
         suite,
+        #[paused]
         absence::{
             a_missing_project_or_zone_is_not_a_missing_instance,
             a_404_in_new_words_is_settled_by_a_list,
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
             a_404_from_attach_names_the_disk_and_not_the_instance,
             lists_are_followed_past_an_empty_page,
         },
+        #[paused]
         cost::{
             an_attach_takes_four_requests,
             a_detach_takes_four_requests_and_its_repeat_three,
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
             a_token_source_that_hangs_is_given_up,
             a_disk_moves_over_tls,
         },
+        #[paused]
         disks::{
             zonal_and_regional_namesakes_get_the_upstream_device_names,
             a_disk_under_another_device_name_is_found_through_its_source,
@@ -80,6 +83,7 @@ fn main() -> ExitCode {
             an_instance_queues_32_operations_and_runs_one,
             each_region_has_its_own_rate_quota,
         },
+        #[paused]
         operations::{
             attach_detach_attach_use_three_request_ids,
             a_resend_after_an_unknown_outcome_joins_the_first_operation,
@@ -96,6 +100,7 @@ fn main() -> ExitCode {
             an_earlier_processs_operation_is_waited_for,
             work_on_another_instance_holds_nothing_up,
         },
+        #[paused]
         samples::{
             instances_running_suspended_and_terminated,
             lists_with_a_dying_instance_and_one_without_disks,
@@ -105,6 +110,7 @@ fn main() -> ExitCode {
             an_attach_accepted_and_done,
             an_operation_done_with_an_error,
         },
+        #[paused]
         scope::{
             unspecified_parts_come_from_the_instance_with_no_request,
             a_bare_name_is_looked_for_in_the_configured_zones,

@@ -20,10 +20,13 @@ pub(crate) struct OpenStackAdapter;
 
 /// A builder that follows every field of `client`.
 pub(crate) fn builder(client: Client) -> OpenStackBuilder {
-    let builder = OpenStack::builder()
+    let mut builder = OpenStack::builder()
         .endpoint(&client.endpoint)
         .tuning(client.tuning.clone())
         .network(client.network.clone());
+    if let Some(transport) = client.transport.clone() {
+        builder = builder.transport(transport);
+    }
     let builder = if client.wrong_scope { builder.pin_account(OTHER_PROJECT) } else { builder };
     builder.credentials_source(move || {
         ready(Ok(Credentials::password(USER, client.secret()).project(PROJECT)))

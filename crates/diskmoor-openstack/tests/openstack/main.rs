@@ -18,6 +18,7 @@ use diskmoor_testkit::{add_tests, suite};
 fn main() -> ExitCode {
     add_tests!(
         suite(adapter::OpenStackAdapter),
+        #[paused]
         cost::{
             each_poll_is_one_read_of_cinder,
             a_fleet_is_read_in_pages,
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
             an_attach_answered_with_202_is_followed_to_its_end,
             a_bad_setting_is_refused_before_any_request,
         },
+        #[paused]
         records::{
             a_shelved_server_keeps_its_volume_as_a_reservation,
             a_soft_deleted_server_exists_and_keeps_its_volume,
@@ -59,6 +61,7 @@ fn main() -> ExitCode {
             a_list_of_records_starts_again_when_its_marker_is_deleted,
             a_shared_volume_takes_one_change_at_a_time,
         },
+        #[paused]
         samples::{
             servers_have_the_right_power_and_volumes,
             only_novas_own_404_is_gone,
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
             passing_refusals_are_neither_success_nor_failure,
             a_failed_action_explains_a_rollback,
         },
+        #[paused]
         states::{
             a_busy_volume_is_worth_waiting_for_and_a_broken_one_is_not,
             no_status_hides_a_holder,

@@ -4,8 +4,6 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::StatusCode;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -98,7 +96,7 @@ where
             Some(request) => answer(request).await.ok_or("no answer")?,
             None => Response::text(413, "the request's body is too large or was cut short"),
         };
-        Ok::<_, &str>(write(response))
+        Ok::<_, &str>(http::Response::from(response).map(Full::new))
     });
     // A client that hangs up is no concern of the cloud's.
     _ = http1::Builder::new().serve_connection(TokioIo::new(stream), service).await;
@@ -107,20 +105,5 @@ where
 async fn read(request: http::Request<Incoming>) -> Option<Request> {
     let (head, body) = request.into_parts();
     let body = Limited::new(body, BODY_LIMIT).collect().await.ok()?.to_bytes();
-    Some(Request {
-        method: head.method,
-        path: head.uri.path().to_owned(),
-        query: head.uri.query().unwrap_or_default().to_owned(),
-        headers: head.headers,
-        body,
-        ..Request::default()
-    })
-}
-
-fn write(response: Response) -> http::Response<Full<Bytes>> {
-    let mut written = http::Response::new(Full::new(response.body));
-    *written.status_mut() =
-        StatusCode::from_u16(response.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    *written.headers_mut() = response.headers;
-    written
+    Some(http::Request::from_parts(head, body).into())
 }

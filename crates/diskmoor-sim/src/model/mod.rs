@@ -1,6 +1,7 @@
 //! One model of a cloud, which knows no wire protocol.
 
 mod auth;
+mod clock;
 mod operation;
 mod past;
 mod quota;
@@ -9,6 +10,7 @@ mod resource;
 mod schedule;
 mod world;
 
+pub(crate) use self::clock::time_of_day;
 pub use auth::Auth;
 pub use operation::{
     Change, Failure, Fate, Hold, NewOperation, Operation, OperationId, OperationState, Timing,

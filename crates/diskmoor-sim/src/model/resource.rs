@@ -197,7 +197,7 @@ impl Link {
             read_only: false,
             boot: false,
             delete_with_instance: false,
-            since: SystemTime::now(),
+            since: super::time_of_day(),
             operation: None,
             attrs: Attrs::default(),
         }

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::{
     Attrs, Change, Event, Failure, Fate, Hold, Link, NewOperation, Operation, OperationId,
-    OperationState, Phase, World,
+    OperationState, Phase, World, time_of_day,
 };
 use crate::front::Until;
 
@@ -131,7 +130,7 @@ impl World {
             changes,
             state: OperationState::Queued,
             foreign,
-            accepted_at: SystemTime::now(),
+            accepted_at: time_of_day(),
             finished_at: None,
             duration,
             attrs,
@@ -222,7 +221,7 @@ impl World {
         };
         operation.state =
             outcome.map_or_else(OperationState::Failed, |()| OperationState::Succeeded);
-        operation.finished_at = Some(SystemTime::now());
+        operation.finished_at = Some(time_of_day());
         let instance = operation.instance.clone();
         if let Some(line) = schedule.unfinished.get_mut(&instance) {
             line.remove(&id);

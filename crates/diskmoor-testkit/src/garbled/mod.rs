@@ -13,13 +13,13 @@ use diskmoor_contract::Suite;
 pub use files::check_damaged_files;
 use scene::{Change, Question};
 
-use crate::Adapter;
+use crate::{Adapter, paused};
 
 pub(crate) fn add_to<A: Adapter + Clone>(mut suite: Suite, adapter: &A) -> Suite {
     macro_rules! add {
         ($($name:literal: $test:path $(, $argument:expr)?;)+) => {$(
             let copy = adapter.clone();
-            let test = || panics::none_in($test(copy $(, $argument)?));
+            let test = || paused(panics::none_in($test(copy $(, $argument)?)));
             suite = suite.test(concat!("garbled::", $name), test);
         )+};
     }

@@ -61,7 +61,8 @@ async fn play<T: Adapter>(
 ) -> Step {
     let run = move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(async { history(&(Arc::new(SimRig::start(adapter).await?) as _)).await })
+        runtime
+            .block_on(async { history(&(Arc::new(SimRig::in_process(adapter).await?) as _)).await })
     };
     tokio::task::spawn_blocking(run).await?
 }
@@ -91,9 +92,7 @@ async fn still_on_a(plane: &Plane) -> Step {
 }
 
 async fn skip_ahead(time: Duration) {
-    tokio::time::pause();
     tokio::time::advance(time).await;
-    tokio::time::resume();
 }
 
 async fn h1_a_stopped_node_loses_its_disk_at_once(rig: &Arc<dyn Rig>) -> Step {

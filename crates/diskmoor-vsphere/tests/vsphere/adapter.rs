@@ -27,6 +27,9 @@ pub(crate) fn builder(client: Client) -> VsphereBuilder {
         .endpoint(&client.endpoint)
         .tuning(client.tuning.clone())
         .network(client.network.clone());
+    if let Some(transport) = client.transport.clone() {
+        builder = builder.transport(transport);
+    }
     if client.wrong_scope {
         builder = builder.pin_account("another-vcenter.example.com");
     }

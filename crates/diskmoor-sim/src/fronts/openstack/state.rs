@@ -1,6 +1,6 @@
 //! The model as Nova and as Cinder each record it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::reply::{Answer, Fault};
 use super::{Context, attr, ids};
@@ -156,7 +156,7 @@ fn record_status(world: &World, link: &Link) -> &'static str {
     let shelved = || {
         world.instance(&link.instance).is_some_and(is_offloaded) && !link.attrs.has(MADE_OFFLOADED)
     };
-    let fresh = || SystemTime::now() < link.since + RESERVED_FOR;
+    let fresh = || crate::model::time_of_day() < link.since + RESERVED_FOR;
     match link.phase {
         Phase::Attaching if fresh() => "reserved",
         Phase::Attaching => "attaching",
