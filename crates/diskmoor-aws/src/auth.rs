@@ -1,7 +1,6 @@
-//! Access keys, and when to fetch new ones.
+//! Where access keys come from, and how the SDK gets the one to sign with.
 
 use std::{
-    fmt,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -10,100 +9,77 @@ use aws_credential_types::{
     Credentials as Keys,
     provider::{ProvideCredentials, SharedCredentialsProvider, error::CredentialsError, future},
 };
-use diskmoor_core::Result;
-use diskmoor_io::secrets::{FileReads, Source};
-use tokio::{sync::Mutex, time::Instant};
+use diskmoor_core::{Error, Result};
+use diskmoor_io::{
+    login::{Issued, KEY_PAUSE, LogIn, Pause},
+    secrets::{FileReads, Source},
+};
 
-use crate::{Credentials, error};
+use crate::{Credentials, error, transport::quietly};
 
 /// Keys are fetched again after this long, whatever their expiry.
 const LONGEST_USE: Duration = Duration::from_secs(15 * 60);
-/// While a source fails, keys that are still good are used, and it is left alone for this long.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
-pub(crate) enum KeySource {
+pub(crate) enum Auth {
     Given(Source<Credentials>, FileReads),
     Chain(SharedCredentialsProvider),
 }
 
-/// The keys in use. It stands in for the SDK's cache, which cannot be told that EC2 refused them.
-#[derive(Clone)]
-pub(crate) struct Login(Arc<Shared>);
+impl LogIn for Auth {
+    type Secret = ();
+    type Token = Keys;
 
-struct Shared {
-    source: KeySource,
-    held: Mutex<Option<Held>>,
-}
-
-struct Held {
-    keys: Keys,
-    renew_at: Instant,
-}
-
-impl Login {
-    pub(crate) fn new(source: KeySource) -> Self {
-        Self(Arc::new(Shared { source, held: Mutex::default() }))
+    async fn secret(&self) -> Result<()> {
+        Ok(())
     }
 
-    pub(crate) async fn keys(&self) -> Result<Keys> {
-        let mut held = self.0.held.lock().await;
-        if let Some(held) = held.as_ref().filter(|held| Instant::now() < held.renew_at) {
-            return Ok(held.keys.clone());
-        }
-        match (self.fetch().await, held.as_mut()) {
-            (Ok(fresh), _) => Ok(held.insert(fresh).keys.clone()),
-            (Err(_), Some(old)) if !life_left(&old.keys).is_zero() => {
-                old.renew_at = Instant::now() + PAUSE_AFTER_FAILURE;
-                Ok(old.keys.clone())
-            }
-            (Err(error), _) => Err(error),
-        }
-    }
-
-    /// Asks the source again after AWS refused `keys`, and says whether there are others to try.
-    pub(crate) async fn replace(&self, keys: &Keys) -> bool {
-        let differ = |held: &Held| {
-            let other = &held.keys;
-            (other.access_key_id(), other.secret_access_key(), other.session_token())
-                != (keys.access_key_id(), keys.secret_access_key(), keys.session_token())
-        };
-        let mut held = self.0.held.lock().await;
-        if !held.as_ref().is_some_and(differ) {
-            *held = self.fetch().await.ok();
-        }
-        held.as_ref().is_some_and(differ)
-    }
-
-    async fn fetch(&self) -> Result<Held> {
-        let keys = match &self.0.source {
-            KeySource::Given(source, files) => source.get(*files).await?.to_keys()?,
-            KeySource::Chain(chain) => {
-                chain.provide_credentials().await.map_err(|cause| error::no_credentials(&cause))?
+    async fn log_in(&self, (): &()) -> Result<Issued<Keys>> {
+        let keys = match self {
+            Self::Given(source, files) => source.get(*files).await?.to_keys()?,
+            Self::Chain(chain) => {
+                let keys = quietly(async { chain.provide_credentials().await }).await;
+                keys.map_err(|cause| error::no_credentials(&cause))?
             }
         };
-        let renew_at = Instant::now() + LONGEST_USE.min(life_left(&keys) / 2);
-        Ok(Held { keys, renew_at })
+        let until =
+            |expiry: SystemTime| expiry.duration_since(SystemTime::now()).unwrap_or_default();
+        let lifetime = keys.expiry().map_or(Duration::MAX, until);
+        Ok(Issued { token: keys, renew_after: LONGEST_USE.min(lifetime / 2), lifetime })
+    }
+
+    fn pause_after(&self, error: &Error) -> Option<Pause> {
+        KEY_PAUSE.if_refused(error)
+    }
+
+    fn is_same(one: &Keys, other: &Keys) -> bool {
+        (one.access_key_id(), one.secret_access_key(), one.session_token())
+            == (other.access_key_id(), other.secret_access_key(), other.session_token())
     }
 }
 
-fn life_left(keys: &Keys) -> Duration {
-    let until = |expiry: SystemTime| expiry.duration_since(SystemTime::now()).unwrap_or_default();
-    keys.expiry().map_or(Duration::MAX, until)
+tokio::task_local! {
+    static SIGNING_KEYS: Arc<Keys>;
 }
 
-impl ProvideCredentials for Login {
+/// Runs `request`, which the SDK then signs with `keys`.
+pub(crate) fn signed_with<F: Future>(
+    keys: Arc<Keys>,
+    request: F,
+) -> impl Future<Output = F::Output> {
+    SIGNING_KEYS.scope(keys, request)
+}
+
+/// Gives the SDK the keys of [`signed_with`]. The SDK's own cache cannot be told that EC2 refused
+/// a key, and could start a login just before a write.
+#[derive(Debug)]
+pub(crate) struct SigningKeys;
+
+impl ProvideCredentials for SigningKeys {
     fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
     where
         Self: 'a,
     {
-        future::ProvideCredentials::new(async {
-            self.keys().await.map_err(CredentialsError::provider_error)
-        })
-    }
-}
-
-impl fmt::Debug for Login {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Login").finish_non_exhaustive()
+        let keys = SIGNING_KEYS.try_with(|keys| Keys::clone(keys));
+        future::ProvideCredentials::ready(keys.map_err(CredentialsError::not_loaded))
     }
 }

@@ -6,11 +6,12 @@ use aws_sdk_ec2::types::Filter;
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Result};
-use diskmoor_engine::Calls;
+use diskmoor_engine::{Calls, Charge};
 use diskmoor_io::http::Pages;
 use futures::{StreamExt, stream};
 
 use crate::{
+    auth::signed_with,
     config::Sdk,
     error::{self, lacks},
     id, quota,
@@ -98,8 +99,8 @@ impl Client {
             .volume_id(volume.as_str())
             .instance_id(instance.as_str())
             .device(device);
-        let charges = [quota::ATTACH.charge()];
-        let answer = self.calls.write("AttachVolume", &charges, self.send(request.send())).await?;
+        let answer =
+            self.write("AttachVolume", quota::ATTACH.charge(), self.send(request.send())).await?;
         Ok(answer.attach_time.and_then(|time| time.try_into().ok()))
     }
 
@@ -114,14 +115,15 @@ impl Client {
             .volume_id(volume.as_str())
             .instance_id(instance.as_str())
             .set_force(force.then_some(true));
-        let charges = [quota::DETACH.charge()];
-        self.calls.write("DetachVolume", &charges, self.send(request.send())).await.map(drop)
+        self.write("DetachVolume", quota::DETACH.charge(), self.send(request.send()))
+            .await
+            .map(drop)
     }
 
     /// `None` if there is no STS client to ask.
     pub(crate) async fn caller_account(&self) -> Result<Option<String>> {
         let Some(sts) = &self.sdk.sts else { return Ok(None) };
-        let request = || self.send(sts.get_caller_identity().send());
+        let request = || self.read(self.send(sts.get_caller_identity().send()));
         let answer = self.calls.read("GetCallerIdentity", &[], request).await?;
         answer.account.ok_or_else(|| lacks("the caller's account")).map(Some)
     }
@@ -181,7 +183,31 @@ impl Client {
         }
     }
 
-    /// Sends a request once. The SDK's futures are large, so they are kept off our callers' own.
+    /// Sends a read once. `request` is what [`send`](Self::send) returns.
+    async fn read<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
+        match &self.sdk.logins {
+            Some(logins) => logins.read_once(|keys| signed_with(keys, request)).await,
+            None => request.await,
+        }
+    }
+
+    /// Sends a write once. `request` is what [`send`](Self::send) returns.
+    async fn write<T>(
+        &self,
+        call: &'static str,
+        charge: Charge,
+        request: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let signed = async {
+            match &self.sdk.logins {
+                Some(logins) => logins.write(|keys| signed_with(keys, request)).await,
+                None => request.await,
+            }
+        };
+        self.calls.write(call, &[charge], signed).await
+    }
+
+    /// Applies the deadline. The SDK's futures are large, so they are kept off our callers' own.
     fn send<T, E>(
         &self,
         request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
@@ -189,27 +215,15 @@ impl Client {
     where
         E: StdError + ProvideErrorMetadata + 'static,
     {
-        let request = Box::pin(request);
+        let (request, limit) = (Box::pin(request), self.calls.tuning().request_timeout);
         quietly(async move {
-            let limit = self.calls.tuning().request_timeout;
-            let late = |what| Error::new(ErrorKind::Timeout, format!("{what} took over {limit:?}"));
-            let mut signed_with = None;
-            if let Some(login) = &self.sdk.login {
-                let keys = tokio::time::timeout(limit, login.keys()).await;
-                signed_with = Some((login, keys.map_err(|_| late("getting AWS credentials"))??));
-            }
-            let error = match tokio::time::timeout(limit, request).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(failure)) => error::from_sdk(&failure),
-                Err(_) => late("AWS's answer").with_may_have_happened(true),
-            };
-            Err(match signed_with {
-                Some((login, keys)) if error.kind() == ErrorKind::Unauthenticated => {
-                    let replaced = tokio::time::timeout(limit, login.replace(&keys)).await;
-                    error.with_retryable(replaced == Ok(true))
+            match tokio::time::timeout(limit, request).await {
+                Ok(answer) => answer.map_err(|failure| error::from_sdk(&failure)),
+                Err(_) => {
+                    let message = format!("AWS's answer took over {limit:?}");
+                    Err(Error::new(ErrorKind::Timeout, message).with_may_have_happened(true))
                 }
-                _ => error,
-            })
+            }
         })
     }
 }
@@ -240,7 +254,7 @@ impl Described for Instance {
                 (request.max_results(PAGE_SIZE), &quota::LIST_INSTANCES)
             }
         };
-        let send = || client.send(request.clone().send());
+        let send = || client.read(client.send(request.clone().send()));
         let answer = client.calls.read("DescribeInstances", &[quota.charge()], send).await?;
         let mut items = Vec::new();
         for reservation in answer.reservations.ok_or_else(|| lacks("a list of reservations"))? {
@@ -274,7 +288,7 @@ impl Described for Volume {
                 (request.max_results(PAGE_SIZE), &quota::LIST_VOLUMES)
             }
         };
-        let send = || client.send(request.clone().send());
+        let send = || client.read(client.send(request.clone().send()));
         let answer = client.calls.read("DescribeVolumes", &[quota.charge()], send).await?;
         let volumes = answer.volumes.ok_or_else(|| lacks("a list of volumes"))?;
         let items = volumes.into_iter().map(Self::read).collect::<Result<_>>()?;

@@ -9,11 +9,11 @@ use aws_config::{
 };
 use aws_credential_types::provider::SharedCredentialsProvider;
 use diskmoor_core::{Error, ErrorKind, Result, Tuning};
-use diskmoor_io::{config::Env, secrets::Source, settings::CommonSettings};
+use diskmoor_io::{config::Env, login::LoginCache, secrets::Source, settings::CommonSettings};
 
 use crate::{
     Credentials,
-    auth::{KeySource, Login},
+    auth::{Auth, SigningKeys},
     error::root_cause,
     id, transport,
     xml::RequireWholeAnswer,
@@ -34,7 +34,7 @@ pub(crate) struct Sdk {
     pub(crate) ec2: aws_sdk_ec2::Client,
     pub(crate) sts: Option<aws_sdk_sts::Client>,
     /// `None` if the clients are the caller's.
-    pub(crate) login: Option<Login>,
+    pub(crate) logins: Option<LoginCache<Auth>>,
 }
 
 impl Config {
@@ -77,22 +77,22 @@ impl Config {
         };
         let region = self.region.as_deref().or(base.region().map(Region::as_ref));
         let region = checked_region(&common, region)?;
-        let login = Login::new(match (self.credentials, base.credentials_provider()) {
+        let auth = match (self.credentials, base.credentials_provider()) {
             (Some(source), _) => {
                 source.as_fixed().map(Credentials::to_keys).transpose()?;
-                KeySource::Given(source, common.file_reads())
+                Auth::Given(source, common.file_reads())
             }
-            (None, Some(chain)) => KeySource::Chain(chain),
+            (None, Some(chain)) => Auth::Chain(chain),
             (None, None) => {
                 return Err(invalid(
                     "there are no AWS credentials: call credentials(), credentials_source() or \
                      client(), or start from AwsBuilder::from_env()",
                 ));
             }
-        });
+        };
         let shared = (base.into_builder())
             .region(Region::new(region.clone()))
-            .credentials_provider(SharedCredentialsProvider::new(login.clone()))
+            .credentials_provider(SharedCredentialsProvider::new(SigningKeys))
             .identity_cache(IdentityCache::no_cache())
             .http_client(transport::for_api(&common, tuning)?)
             .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
@@ -103,7 +103,7 @@ impl Config {
             ec2 = ec2.endpoint_url(origin.to_string());
             sts = sts.endpoint_url(origin.to_string());
         }
-        Ok(Sdk::new(region, ec2, Some(sts), Some(login)))
+        Ok(Sdk::new(region, ec2, Some(sts), Some(LoginCache::new(auth, tuning))))
     }
 
     async fn load_chain(&self, common: &CommonSettings, tuning: &Tuning) -> Result<SdkConfig> {
@@ -165,14 +165,14 @@ impl Sdk {
         region: String,
         ec2: aws_sdk_ec2::config::Builder,
         sts: Option<aws_sdk_sts::config::Builder>,
-        login: Option<Login>,
+        logins: Option<LoginCache<Auth>>,
     ) -> Self {
         let ec2 = ec2.retry_config(RetryConfig::disabled()).interceptor(RequireWholeAnswer);
         let sts = sts.map(|sts| {
             let sts = sts.retry_config(RetryConfig::disabled()).interceptor(RequireWholeAnswer);
             aws_sdk_sts::Client::from_conf(sts.build())
         });
-        Self { region, ec2: aws_sdk_ec2::Client::from_conf(ec2.build()), sts, login }
+        Self { region, ec2: aws_sdk_ec2::Client::from_conf(ec2.build()), sts, logins }
     }
 }
 

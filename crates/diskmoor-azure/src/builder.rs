@@ -7,6 +7,7 @@ use diskmoor_engine::{Calls, Engine};
 use diskmoor_io::{
     config::{ConfigFile, Env},
     http::{HttpClient, Origin},
+    login::LoginCache,
     secrets::BearerToken,
     settings::CommonSettings,
     tls::TlsOptions,
@@ -123,9 +124,10 @@ impl AzureBuilder {
         let files = self.common.file_reads();
         let auth = match self.token.take() {
             Some(mut token) => token.validate(files).await.map(|()| Auth::Given(token, files))?,
-            None => Auth::signed_in(self.sign_in(endpoints, &http, calls.tuning()).await?),
+            None => Auth::SignedIn(self.sign_in(endpoints, &http, calls.tuning()).await?.into()),
         };
-        let client = Client::new(calls, Transport { http, origin, auth })?;
+        let logins = LoginCache::new(auth, calls.tuning());
+        let client = Client::new(calls, Transport { http, origin, logins })?;
         Ok(Azure(Engine::new(AzureDriver::new(client, pins, nodes))))
     }
 

@@ -13,7 +13,10 @@ use azure_core_mgmt::{
 };
 use azure_mgmt_compute::package_2024_07_01 as compute;
 use diskmoor_core::{Error, ErrorKind, Result};
-use diskmoor_io::http::{HttpClient, Origin, Reply};
+use diskmoor_io::{
+    http::{HttpClient, Origin, Reply},
+    login::LoginCache,
+};
 use reqwest::{
     Method, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, IF_MATCH},
@@ -29,7 +32,7 @@ pub(crate) type Sent = Result<Reply, Failure>;
 pub(crate) struct Transport {
     pub(crate) http: HttpClient,
     pub(crate) origin: Origin,
-    pub(crate) auth: Auth,
+    pub(crate) logins: LoginCache<Auth>,
 }
 
 /// A request to a URL within the transport's origin.
@@ -47,30 +50,31 @@ impl Request {
 }
 
 impl Transport {
-    /// Sends `request`. A 401 comes before any effect, so it earns one more try with a new token.
+    /// Sends `request`. Every request but a GET is a write.
     pub(crate) async fn send(&self, request: Request) -> Sent {
-        let token = self.auth.header(None).await?;
-        let mut reply = self.send_with(&request, &token).await?;
-        if reply.status == StatusCode::UNAUTHORIZED {
-            let renewed = self.auth.header(Some(&token)).await?;
-            if renewed != token {
-                reply = self.send_with(&request, &renewed).await?;
-            }
-        }
+        let send = |token| self.send_with(&request, token);
+        let reply = match request.method {
+            Method::GET => self.logins.read(send).await?,
+            _ => self.logins.write(send).await?,
+        };
         if reply.status.is_success() { Ok(reply) } else { Err(Failure::of(&reply)) }
     }
 
-    async fn send_with(&self, request: &Request, token: &HeaderValue) -> Result<Reply> {
+    /// A 401 is an error here, so that the login cache sees it. Any other status is a reply.
+    async fn send_with(&self, request: &Request, token: Arc<HeaderValue>) -> Result<Reply> {
         let Request { method, url, if_match, json } = request;
         let mut builder = self.http.request(method.clone(), url.clone());
-        builder = builder.header(AUTHORIZATION, token);
+        builder = builder.header(AUTHORIZATION, &*token);
         if let Some(etag) = if_match {
             builder = builder.header(IF_MATCH, etag);
         }
         if !json.is_empty() {
             builder = builder.header(CONTENT_TYPE, "application/json").body(json.clone());
         }
-        self.http.send(builder).await
+        match self.http.send(builder).await? {
+            reply if reply.status == StatusCode::UNAUTHORIZED => Err(Failure::of(&reply).into()),
+            reply => Ok(reply),
+        }
     }
 
     /// The generated client, with no retries of its own, sending through this transport.

@@ -1,15 +1,16 @@
 //! The headers that authenticate a request.
 
-use std::{fmt, sync::Arc};
+use std::sync::Mutex;
 
 use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_io::{
+    lock,
+    login::{Issued, KEY_PAUSE, LogIn, Pause},
     secrets::{BearerToken, FileReads},
     text::excerpt,
 };
 use google_cloud_auth::credentials::{self, CacheableResource, Credentials};
 use reqwest::header::{AUTHORIZATION, HeaderMap};
-use tokio::sync::Mutex;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const ADVICE: &str = "set GOOGLE_APPLICATION_CREDENTIALS to a credentials file, run \
@@ -19,67 +20,68 @@ pub(crate) enum Auth {
     Token(BearerToken, FileReads),
     /// Loaded at the first request, because loading already fetches a token. Loaded again after a
     /// failure, because the library stops renewing for good, and the file may have been rotated.
-    ApplicationDefault(Mutex<Option<Arc<Credentials>>>),
-}
-
-/// The headers for one request, and where they came from.
-pub(crate) struct Grant {
-    pub(crate) headers: HeaderMap,
-    source: Option<Arc<Credentials>>,
+    ApplicationDefault(Mutex<Option<Credentials>>),
 }
 
 impl Auth {
     pub(crate) fn application_default() -> Self {
         Self::ApplicationDefault(Mutex::default())
     }
+}
 
-    pub(crate) async fn grant(&self) -> Result<Grant> {
-        let loaded = match self {
+impl LogIn for Auth {
+    type Secret = ();
+    /// These can carry the quota project as well as the token.
+    type Token = HeaderMap;
+
+    async fn secret(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn log_in(&self, (): &()) -> Result<Issued<HeaderMap>> {
+        match self {
             Self::Token(token, files) => {
-                let headers = HeaderMap::from_iter([(AUTHORIZATION, token.header(*files).await?)]);
-                return Ok(Grant { headers, source: None });
+                let issued = token.issue(*files).await?;
+                Ok(issued.map(|header| HeaderMap::from_iter([(AUTHORIZATION, header)])))
             }
-            Self::ApplicationDefault(loaded) => loaded,
-        };
-        let source = match &mut *loaded.lock().await {
-            Some(credentials) => Arc::clone(credentials),
-            empty => Arc::clone(empty.insert(Arc::new(load()?))),
-        };
-        // These carry the quota project as well as the token.
-        let (cause, retryable) = match source.headers(Default::default()).await {
-            Ok(CacheableResource::New { data, .. }) => {
-                return Ok(Grant { headers: data, source: Some(source) });
+            // Google's library keeps and renews the token, and does not say when it expires.
+            Self::ApplicationDefault(loaded) => {
+                default_headers(loaded).await.map(Issued::for_one_read)
             }
-            Ok(CacheableResource::NotModified) => ("the library gave no token".to_owned(), true),
-            Err(error) => (excerpt(&error.to_string()), error.is_transient()),
-        };
-        self.forget(&source).await;
-        let message = format!("application default credentials gave no token ({ADVICE})");
-        Err(Error::new(ErrorKind::Unauthenticated, message)
-            .with_cloud_message(cause)
-            .with_retryable(retryable))
-    }
-
-    /// Compute refused `grant`, so the next one must not come from a cache of ours.
-    pub(crate) async fn refused(&self, grant: &Grant) {
-        if let Some(source) = &grant.source {
-            self.forget(source).await;
         }
     }
 
-    /// Drops the loaded credentials, which a fetch that hangs would otherwise block for good.
-    pub(crate) async fn reset(&self) {
+    fn pause_after(&self, error: &Error) -> Option<Pause> {
+        KEY_PAUSE.if_refused(error).filter(|_| matches!(self, Self::ApplicationDefault(_)))
+    }
+
+    fn is_same(one: &HeaderMap, other: &HeaderMap) -> bool {
+        one == other
+    }
+
+    fn forget(&self) {
         if let Self::ApplicationDefault(loaded) = self {
-            *loaded.lock().await = None;
+            *lock(loaded) = None;
         }
     }
+}
 
-    /// Requests that fail together cause one new login between them.
-    async fn forget(&self, source: &Arc<Credentials>) {
-        if let Self::ApplicationDefault(loaded) = self {
-            loaded.lock().await.take_if(|current| Arc::ptr_eq(current, source));
+async fn default_headers(loaded: &Mutex<Option<Credentials>>) -> Result<HeaderMap> {
+    // They are put back only after a success, so a fetch that fails or hangs drops them.
+    let taken = lock(loaded).take();
+    let credentials = taken.map_or_else(load, Ok)?;
+    let (cause, retryable) = match credentials.headers(Default::default()).await {
+        Ok(CacheableResource::New { data, .. }) => {
+            *lock(loaded) = Some(credentials);
+            return Ok(data);
         }
-    }
+        Ok(CacheableResource::NotModified) => ("the library gave no token".to_owned(), true),
+        Err(error) => (excerpt(&error.to_string()), error.is_transient()),
+    };
+    let message = format!("application default credentials gave no token ({ADVICE})");
+    Err(Error::new(ErrorKind::Unauthenticated, message)
+        .with_cloud_message(cause)
+        .with_retryable(retryable))
 }
 
 fn load() -> Result<Credentials> {
@@ -100,13 +102,4 @@ fn load() -> Result<Credentials> {
         };
         Error::new(ErrorKind::Unauthenticated, format!("{file} {cause}"))
     })
-}
-
-impl fmt::Debug for Auth {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Token(..) => "Token",
-            Self::ApplicationDefault(_) => "ApplicationDefault",
-        })
-    }
 }

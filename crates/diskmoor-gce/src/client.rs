@@ -1,20 +1,23 @@
 //! Requests to Compute's REST API.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use diskmoor_core::{Error, ErrorKind, Result};
 use diskmoor_engine::Calls;
 use diskmoor_io::{
-    http::{HttpClient, Origin, Pages, Reply},
+    http::{HttpClient, Origin, Pages},
+    login::{LogIn, LoginCache},
     text::excerpt,
 };
-use reqwest::{RequestBuilder, StatusCode, Url, header::CONTENT_LENGTH};
+use reqwest::{
+    RequestBuilder, Url,
+    header::{CONTENT_LENGTH, HeaderMap},
+};
 use serde::de::DeserializeOwned;
-use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::{
-    auth::{Auth, Grant},
+    auth::Auth,
     error,
     id::{Place, Resource},
     quota,
@@ -28,20 +31,20 @@ const WAIT_TIMEOUT: Duration = Duration::from_secs(150);
 pub(crate) struct Client {
     http: HttpClient,
     origin: Origin,
-    auth: Auth,
+    logins: LoginCache<Auth>,
     pub(crate) calls: Calls,
 }
 
 impl Client {
     pub(crate) fn new(http: HttpClient, origin: Origin, auth: Auth, calls: Calls) -> Self {
-        Self { http, origin, auth, calls }
+        Self { http, origin, logins: LoginCache::new(auth, calls.tuning()), calls }
     }
 
     /// `instances.get` or `disks.get`. `None` only if Compute says that this very one is missing.
     pub(crate) async fn get<T: Named>(&self, resource: &Resource) -> Result<Option<T>> {
         let url = self.url(&resource.to_string(), &[], &[("fields", T::FIELDS)])?;
         let request = || async {
-            match self.exchange(|| self.http.get(url.clone())).await {
+            match self.read(|| self.http.get(url.clone())).await {
                 Err(error) if error::proves_absence(&error, resource) => Ok(None),
                 answer => answer.map(Some),
             }
@@ -52,7 +55,7 @@ impl Client {
     /// The ID of the project with this number.
     pub(crate) async fn project_id(&self, number: &str) -> Result<String> {
         let url = self.url("projects", &[number], &[("fields", "name")])?;
-        let request = || self.exchange::<wire::Project>(|| self.http.get(url.clone()));
+        let request = || self.read::<wire::Project>(|| self.http.get(url.clone()));
         Ok(self.calls.read("projects.get", &[quota::global_read(number)], request).await?.name)
     }
 
@@ -72,7 +75,7 @@ impl Client {
             query.extend(filter.map(|filter| ("filter", filter)));
             query.extend(token.as_deref().map(|token| ("pageToken", token)));
             let url = self.url(&place.to_string(), &[T::COLLECTION], &query)?;
-            let request = || self.exchange::<wire::Page<T>>(|| self.http.get(url.clone()));
+            let request = || self.read::<wire::Page<T>>(|| self.http.get(url.clone()));
             let page = self.calls.read(T::LIST, &[quota::read(place)], request).await?;
             check_page(&page)?;
             token = page.next_page_token.filter(|token| !token.is_empty());
@@ -91,7 +94,7 @@ impl Client {
     ) -> Result<wire::Operation> {
         let query = [("requestId", &*request_id.to_string())];
         let url = self.url(&instance.to_string(), &["attachDisk"], &query)?;
-        let request = || self.http.post(url.clone()).json(body);
+        let request = self.http.post(url).json(body);
         self.write("instances.attachDisk", &instance.place, request).await
     }
 
@@ -103,7 +106,7 @@ impl Client {
     ) -> Result<wire::Operation> {
         let query = [("deviceName", device_name), ("requestId", &request_id.to_string())];
         let url = self.url(&instance.to_string(), &["detachDisk"], &query)?;
-        self.write("instances.detachDisk", &instance.place, || self.post_nothing(&url)).await
+        self.write("instances.detachDisk", &instance.place, self.post_nothing(&url)).await
     }
 
     /// One long poll, which may return before the operation is done. `None` if Compute has
@@ -115,8 +118,7 @@ impl Client {
         let url = self.url(&zone.to_string(), &["operations", name, "wait"], &query)?;
         let limit = WAIT_TIMEOUT.max(self.calls.tuning().request_timeout);
         let request = || async {
-            match self.exchange::<wire::Operation>(|| self.post_nothing(&url).timeout(limit)).await
-            {
+            match self.read::<wire::Operation>(|| self.post_nothing(&url).timeout(limit)).await {
                 Ok(operation) if operation.name != name => {
                     Err(Error::new(ErrorKind::Other, "Compute answered about another operation"))
                 }
@@ -127,17 +129,19 @@ impl Client {
         self.calls.read("zoneOperations.wait", &[quota::read(zone)], request).await
     }
 
+    /// Ends the task in which Google's library renews its token.
     pub(crate) async fn close(&self) {
-        self.auth.reset().await;
+        self.logins.method().forget();
     }
 
     async fn write(
         &self,
         call: &'static str,
         zone: &Place,
-        request: impl Fn() -> RequestBuilder,
+        request: RequestBuilder,
     ) -> Result<wire::Operation> {
-        let answer = self.calls.write(call, &[], self.exchange(request)).await;
+        let send = self.logins.write(|headers| self.send(request, headers));
+        let answer = self.calls.write(call, &[], send).await;
         answer.inspect_err(|error| {
             if error.kind() == ErrorKind::Throttled && !error::is_full_queue(error) {
                 self.calls.throttled(&quota::write(zone), error.retry_after());
@@ -150,33 +154,18 @@ impl Client {
         self.http.post(url.clone()).header(CONTENT_LENGTH, 0)
     }
 
-    /// Sends a request and reads its answer. A 401 shows that nothing happened, so the request goes
-    /// out once more if there is a newer token.
-    async fn exchange<T: DeserializeOwned>(
-        &self,
-        request: impl Fn() -> RequestBuilder,
-    ) -> Result<T> {
-        let send = |grant: &Grant| self.http.send(request().headers(grant.headers.clone()));
-        let grant = self.grant().await?;
-        let mut reply: Reply = send(&grant).await?;
-        if reply.status == StatusCode::UNAUTHORIZED {
-            self.auth.refused(&grant).await;
-            let newer = self.grant().await?;
-            if newer.headers != grant.headers {
-                reply = send(&newer).await?;
-            }
-        }
-        if reply.status.is_success() { reply.json() } else { Err(error::refusal(&reply)) }
+    /// Sends a request that changes nothing, and reads its answer.
+    async fn read<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T> {
+        self.logins.read(|headers| self.send(request(), headers)).await
     }
 
-    /// Neither Google's library nor a caller's source has a deadline of its own.
-    async fn grant(&self) -> Result<Grant> {
-        let Ok(grant) = timeout(self.calls.tuning().request_timeout, self.auth.grant()).await
-        else {
-            self.auth.reset().await;
-            return Err(Error::new(ErrorKind::Timeout, "the credentials gave no token in time"));
-        };
-        grant.map_err(|error| error.with_may_have_happened(false))
+    async fn send<T: DeserializeOwned>(
+        &self,
+        request: RequestBuilder,
+        headers: Arc<HeaderMap>,
+    ) -> Result<T> {
+        let reply = self.http.send(request.headers(Arc::unwrap_or_clone(headers))).await?;
+        if reply.status.is_success() { reply.json() } else { Err(error::refusal(&reply)) }
     }
 
     /// `path` is made of checked parts. Each of `rest` is escaped.

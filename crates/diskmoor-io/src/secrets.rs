@@ -11,7 +11,7 @@ use diskmoor_core::{Error, ErrorKind, Result};
 use http::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{config::ConfigFile, invalid};
+use crate::{config::ConfigFile, invalid, login::Issued};
 
 type Fetch<T> = dyn Fn() -> Pin<Box<dyn Future<Output = Result<T>> + Send>> + Send + Sync;
 
@@ -150,6 +150,15 @@ impl BearerToken {
             }
             Token::Fetched(_) => Ok(()),
         }
+    }
+
+    /// [`header`](Self::header), as a [`LoginCache`](crate::login::LoginCache) keeps it.
+    pub async fn issue(&self, files: FileReads) -> Result<Issued<HeaderValue>> {
+        let header = self.header(files).await?;
+        Ok(match self.0 {
+            Token::Text(_) => Issued::until_rejected(header),
+            Token::File(_) | Token::Fetched(_) => Issued::for_one_read(header),
+        })
     }
 
     /// The value of `Authorization`.

@@ -152,7 +152,7 @@ impl OpenStackBuilder {
             tokens_url,
             wanted,
             pinned_project: self.common.account.clone(),
-            state: Default::default(),
+            first_scope: Default::default(),
         })
     }
 

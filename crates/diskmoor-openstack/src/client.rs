@@ -1,13 +1,16 @@
 //! Requests to Nova and Cinder.
 
 use std::{
-    sync::atomic::{AtomicU16, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU16, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use diskmoor_core::{Error, ErrorKind, Presence, Result, Scope};
 use diskmoor_engine::Calls;
-use diskmoor_io::http::Reply;
+use diskmoor_io::{http::Reply, login::LoginCache};
 use osauth::ApiVersion;
 use reqwest_osauth::Method;
 use serde::de::DeserializeOwned;
@@ -30,7 +33,6 @@ pub(crate) struct Request<'a> {
     query: Vec<(&'static str, String)>,
     body: Option<Value>,
     timeout: Option<Duration>,
-    resend_after_login: bool,
 }
 
 impl<'a> Request<'a> {
@@ -43,7 +45,6 @@ impl<'a> Request<'a> {
             query: Vec::new(),
             body: None,
             timeout: None,
-            resend_after_login: true,
         }
     }
 
@@ -77,36 +78,35 @@ impl<'a> Request<'a> {
     pub(crate) fn timeout(self, timeout: Duration) -> Self {
         Self { timeout: Some(timeout), ..self }
     }
-
-    /// With `false`, a refused token is a retryable error, so that the caller reads afresh first.
-    pub(crate) fn resend_after_login(self, resend_after_login: bool) -> Self {
-        Self { resend_after_login, ..self }
-    }
 }
 
 /// Sends requests under a login, in a microversion that the cloud speaks.
 #[derive(Debug)]
 pub(crate) struct Client {
-    keystone: Keystone,
+    logins: LoginCache<Keystone>,
     nova_minor_version: AtomicU16,
 }
 
 impl Client {
     pub(crate) fn new(keystone: Keystone) -> Self {
-        Self { keystone, nova_minor_version: AtomicU16::new(NOVA_VERSION.1) }
+        let tuning = keystone.calls.tuning().clone();
+        Self {
+            logins: LoginCache::new(keystone, &tuning),
+            nova_minor_version: AtomicU16::new(NOVA_VERSION.1),
+        }
     }
 
     pub(crate) fn calls(&self) -> &Calls {
-        &self.keystone.calls
+        &self.logins.method().calls
     }
 
     /// The region, if it is known without a login.
     pub(crate) fn configured_region(&self) -> Option<&str> {
-        self.keystone.wanted.region.as_deref()
+        self.logins.method().wanted.region.as_deref()
     }
 
     pub(crate) async fn scope(&self) -> Result<Scope> {
-        let login = self.calls().read("scope", &[], || self.keystone.login()).await?;
+        let login = self.calls().read("scope", &[], || self.logins.get()).await?;
         Ok(login.scope.clone())
     }
 
@@ -145,10 +145,18 @@ impl Client {
         request: &Request<'_>,
         refusal: impl FnOnce(&Reply) -> Error,
     ) -> Result<Reply> {
-        let exchange = async {
-            let reply = self.exchange(request).await?;
-            if reply.status.is_success() { Ok(reply) } else { Err(refusal(&reply)) }
-        };
+        let exchange = self.logins.write(|login| async move {
+            let version = self.nova_version();
+            let reply = self.send(&login, request, version).await?;
+            if reply.status.is_success() {
+                Ok(reply)
+            } else if self.lower_version(request, version, &reply) {
+                // A write is never sent again from here: the engine reads first.
+                Err(refusal(&reply).with_retryable(true))
+            } else {
+                Err(refusal(&reply))
+            }
+        });
         self.calls().write(request.call, &[request.service.charge()], exchange).await
     }
 
@@ -157,36 +165,40 @@ impl Client {
         request: &Request<'_>,
         judge: impl Fn(&Reply) -> Result<T>,
     ) -> Result<T> {
-        let attempt = || async { judge(&self.exchange(request).await?) };
+        let attempt =
+            || async { judge(&self.logins.read(|login| self.get(login, request)).await?) };
         self.calls().read(request.call, &[request.service.charge()], attempt).await
     }
 
-    /// Repeats only what the service turned away unread: once for a refused token, and for a
-    /// microversion that is too new.
-    async fn exchange(&self, request: &Request<'_>) -> Result<Reply> {
-        let mut logged_in_again = false;
+    /// Sends a read, and again if its microversion is too new. A 401 is an error here, so that the
+    /// login cache sees it.
+    async fn get(&self, login: Arc<Login>, request: &Request<'_>) -> Result<Reply> {
         loop {
-            let login = self.keystone.login().await?;
-            let version = ApiVersion(NOVA_VERSION.0, self.nova_minor_version.load(Relaxed));
+            let version = self.nova_version();
             let reply = self.send(&login, request, version).await?;
-            if reply.status == 401 && !logged_in_again {
-                self.keystone.discard(&login).await;
-                if !request.resend_after_login {
-                    return Err(error::refusal(request.service, &reply).with_retryable(true));
-                }
-                logged_in_again = true;
-                continue;
+            if reply.status == 401 {
+                return Err(error::refusal(request.service, &reply));
             }
-            match error::newest_version(&reply) {
-                Some(newest)
-                    if request.service == Service::Nova
-                        && newest.0 == version.0
-                        && newest < version =>
-                {
-                    self.nova_minor_version.fetch_min(newest.1, Relaxed);
-                }
-                _ => return Ok(reply),
+            if !self.lower_version(request, version, &reply) {
+                return Ok(reply);
             }
+        }
+    }
+
+    fn nova_version(&self) -> ApiVersion {
+        ApiVersion(NOVA_VERSION.0, self.nova_minor_version.load(Relaxed))
+    }
+
+    /// If Nova refused the version `sent` as too new, uses its newest from now on, and says so.
+    fn lower_version(&self, request: &Request<'_>, sent: ApiVersion, reply: &Reply) -> bool {
+        match error::newest_version(reply) {
+            Some(newest)
+                if request.service == Service::Nova && newest.0 == sent.0 && newest < sent =>
+            {
+                self.nova_minor_version.fetch_min(newest.1, Relaxed);
+                true
+            }
+            _ => false,
         }
     }
 
@@ -206,7 +218,7 @@ impl Client {
         }
         let builder =
             session.auth_type().authenticate(http, builder).await.map_err(error::from_osauth)?;
-        self.keystone.transport.send(builder).await
+        self.logins.method().transport.send(builder).await
     }
 }
 

@@ -61,7 +61,7 @@ impl Writer {
         }
         let operation = match goal {
             Goal::Attach(_) => self.attach(server, disk).await?,
-            Goal::Detach(options) => self.detach(server, disk, options.only_if_stopped).await?,
+            Goal::Detach(_) => self.detach(server, disk).await?,
         };
         Ok(Some(operation))
     }
@@ -80,15 +80,9 @@ impl Writer {
         Ok(Operation::attach(server, disk, &sent?, &self.own_attaches))
     }
 
-    async fn detach(
-        &self,
-        server: &InstanceId,
-        disk: &DiskId,
-        only_if_stopped: bool,
-    ) -> Result<Operation> {
+    async fn detach(&self, server: &InstanceId, disk: &DiskId) -> Result<Operation> {
         let path = ["servers", server.as_str(), "os-volume_attachments", disk.as_str()];
-        let request =
-            Request::delete(Nova, "detach_volume", path).resend_after_login(!only_if_stopped);
+        let request = Request::delete(Nova, "detach_volume", path);
         let reply =
             self.client.write(&request, |reply| error::change_refusal(reply, server, disk)).await?;
         Ok(Operation::detach(server, disk, &reply))

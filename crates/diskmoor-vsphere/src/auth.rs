@@ -1,23 +1,20 @@
-//! One login for each vCenter, renewed on demand and ended on shutdown.
+//! Logging in to one vCenter.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::time::Duration;
 
-use diskmoor_core::{Error, ErrorKind, Result};
+use diskmoor_core::{Error, Result, Tuning};
 use diskmoor_io::{
     http::Reply,
-    lock,
+    login::{Issued, LogIn, PASSWORD_PAUSE, Pause},
     secrets::{FileReads, Source, sensitive_header},
 };
 use reqwest::header::{HeaderValue, SET_COOKIE};
 use secrecy::ExposeSecret;
-use tokio::time::Instant;
 
 use crate::{
     Credentials,
-    error::{INVALID_LOGIN, NOT_AUTHENTICATED, invalid, is_fault, unavailable, unreadable},
+    credentials::Password,
+    error::{NOT_AUTHENTICATED, invalid, is_fault, unreadable},
     session::Login,
     soap::{Ref, Request},
     transport::{Transport, read_answer},
@@ -25,124 +22,43 @@ use crate::{
 };
 
 const COOKIE: &str = "vmware_soap_session=";
-/// By default SSO locks an account after five failures in three minutes.
-const FIRST_PAUSE: Duration = Duration::from_secs(60);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Debug)]
-pub(crate) struct Logins {
+pub(crate) struct Auth {
     pub(crate) transport: Transport,
-    credentials: Source<Credentials>,
-    files: FileReads,
+    pub(crate) credentials: Source<Credentials>,
+    pub(crate) files: FileReads,
     /// The vCenters that may be logged in to, by host or instance UUID. Empty allows any.
-    pinned: Vec<String>,
-    current: Mutex<Option<Arc<Login>>>,
-    /// Held while logging in or out.
-    history: Arc<tokio::sync::Mutex<History>>,
+    pub(crate) pinned: Vec<String>,
 }
 
-#[derive(Debug, Default)]
-struct History {
-    /// The last failure and its time, for those who queued behind it.
-    failure: Option<(Instant, Error)>,
-    refusal: Option<Refusal>,
-    closed: bool,
+impl LogIn for Auth {
+    type Secret = Password;
+    type Token = Login;
+
+    async fn secret(&self) -> Result<Password> {
+        self.credentials.get(self.files).await.map(Password)
+    }
+
+    async fn log_in(&self, Password(credentials): &Password) -> Result<Issued<Login>> {
+        self.begin_session(credentials).await.map(Issued::until_rejected)
+    }
+
+    fn pause_after(&self, error: &Error) -> Option<Pause> {
+        PASSWORD_PAUSE.if_refused(error)
+    }
+
+    /// A login takes three requests, each with its own deadline and retries.
+    fn deadline(tuning: &Tuning) -> Duration {
+        tuning.timeout
+    }
+
+    fn rejects_token(error: &Error) -> bool {
+        is_fault(error, NOT_AUTHENTICATED)
+    }
 }
 
-#[derive(Debug)]
-struct Refusal {
-    credentials: Credentials,
-    error: Error,
-    at: Instant,
-    pause: Duration,
-}
-
-impl Logins {
-    pub(crate) fn new(
-        transport: Transport,
-        credentials: Source<Credentials>,
-        files: FileReads,
-        pinned: Vec<String>,
-    ) -> Arc<Self> {
-        let (current, history) = Default::default();
-        Arc::new(Self { transport, credentials, files, pinned, current, history })
-    }
-
-    /// The session, which is begun if there is none.
-    pub(crate) async fn get(self: &Arc<Self>) -> Result<Arc<Login>> {
-        if let Some(login) = self.current() {
-            return Ok(login);
-        }
-        let asked = Instant::now();
-        let mut history = Arc::clone(&self.history).lock_owned().await;
-        if let Some(login) = self.current() {
-            return Ok(login);
-        }
-        if let Some((_, error)) = history.failure.as_ref().filter(|(at, _)| *at > asked) {
-            return Err(error.clone());
-        }
-        // A caller that gives up must not leave a session that nobody can end.
-        let this = Arc::clone(self);
-        let login = tokio::spawn(async move {
-            let result = this.log_in(&mut history).await.map(Arc::new);
-            history.failure = result.as_ref().err().map(|error| (Instant::now(), error.clone()));
-            *lock(&this.current) = result.as_ref().ok().cloned();
-            result
-        });
-        login.await.map_err(|_| unavailable("the login was interrupted"))?
-    }
-
-    /// Whether `error` says that `login` has ended. If so, it is not used again.
-    pub(crate) fn has_ended(&self, login: &Arc<Login>, error: &Error) -> bool {
-        let ended = is_fault(error, NOT_AUTHENTICATED);
-        if ended {
-            lock(&self.current).take_if(|current| Arc::ptr_eq(current, login));
-        }
-        ended
-    }
-
-    pub(crate) async fn close(&self) {
-        let mut history = self.history.lock().await;
-        history.closed = true;
-        let Some(login) = lock(&self.current).take() else { return };
-        let request = Request::new("Logout", &login.content.sessions, |_| {});
-        if let Err(error) = self.transport.write(&login, &request, |_| Ok(())).await {
-            tracing::debug!(%error, "cannot log out");
-        }
-    }
-
-    fn current(&self) -> Option<Arc<Login>> {
-        lock(&self.current).clone()
-    }
-
-    async fn log_in(&self, history: &mut History) -> Result<Login> {
-        if history.closed {
-            return Err(unavailable("the provider has shut down").with_retryable(false));
-        }
-        let limit = self.transport.calls.tuning().request_timeout;
-        let credentials = tokio::time::timeout(limit, self.credentials.get(self.files))
-            .await
-            .map_err(|_| {
-                Error::new(ErrorKind::Timeout, "the source of credentials did not answer in time")
-            })??;
-        history.refusal.take_if(|refusal| !refusal.credentials.same_as(&credentials));
-        if let Some(refusal) = history.refusal.as_ref().filter(|r| r.at.elapsed() < r.pause) {
-            let wait = refusal.pause.saturating_sub(refusal.at.elapsed());
-            return Err(refusal.error.clone().with_retry_after(wait));
-        }
-        let result = self.begin_session(&credentials).await;
-        match &result {
-            Ok(_) => history.refusal = None,
-            Err(error) if is_fault(error, INVALID_LOGIN) => {
-                let pause = history.refusal.as_ref().map_or(FIRST_PAUSE, |last| last.pause * 2);
-                let (error, pause) = (error.clone(), pause.min(LONGEST_PAUSE));
-                history.refusal = Some(Refusal { credentials, error, at: Instant::now(), pause });
-            }
-            Err(_) => {}
-        }
-        result
-    }
-
+impl Auth {
     async fn begin_session(&self, credentials: &Credentials) -> Result<Login> {
         let transport = &self.transport;
         let version = transport.api_version().await?;

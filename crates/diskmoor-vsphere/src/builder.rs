@@ -8,7 +8,7 @@ use diskmoor_io::{config::Env, secrets::Source, settings::CommonSettings, tls::T
 
 use crate::{
     Credentials,
-    auth::Logins,
+    auth::Auth,
     client::Client,
     config::{self, Server, split_list},
     driver::VsphereDriver,
@@ -156,13 +156,9 @@ impl VsphereBuilder {
 
         let accounts = pinned("account", common.account.as_deref())?.unwrap_or_default();
         let datacenters = pinned("region", common.region.as_deref())?.unwrap_or(server.datacenters);
-        let logins = Logins::new(
-            Transport::new(http, origin, calls.clone()),
-            credentials,
-            common.file_reads(),
-            accounts,
-        );
-        Ok(Vcenter::new(Client(logins), datacenters, self.second_opinion))
+        let transport = Transport::new(http, origin, calls.clone());
+        let auth = Auth { transport, credentials, files: common.file_reads(), pinned: accounts };
+        Ok(Vcenter::new(Client::new(auth), datacenters, self.second_opinion))
     }
 }
 

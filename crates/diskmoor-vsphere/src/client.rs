@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use diskmoor_core::Result;
-use diskmoor_io::http::{Origin, Pages};
+use diskmoor_core::{Error, Result};
+use diskmoor_io::{
+    http::{Origin, Pages},
+    login::LoginCache,
+};
 
 use crate::{
-    auth::Logins,
+    auth::Auth,
     error::{NOT_AUTHENTICATED, OBJECT_NOT_FOUND, is_fault},
     session::Login,
     soap::{Element, Object, Query, Ref, Request},
@@ -20,11 +23,16 @@ pub(crate) const HEAVY_PAGE: usize = 200;
 
 /// Calls one vCenter, logging in as needed. Clones share the login.
 #[derive(Clone, Debug)]
-pub(crate) struct Client(pub(crate) Arc<Logins>);
+pub(crate) struct Client(LoginCache<Auth>);
 
 impl Client {
+    pub(crate) fn new(auth: Auth) -> Self {
+        let tuning = auth.transport.calls.tuning().clone();
+        Self(LoginCache::new(auth, &tuning))
+    }
+
     pub(crate) fn transport(&self) -> &Transport {
-        &self.0.transport
+        &self.0.method().transport
     }
 
     pub(crate) fn origin(&self) -> &Origin {
@@ -35,6 +43,22 @@ impl Client {
         self.0.get().await
     }
 
+    /// Stops using `login` if `error` says that its session has ended.
+    pub(crate) fn discard_if_ended(&self, login: &Arc<Login>, error: &Error) {
+        if is_fault(error, NOT_AUTHENTICATED) {
+            self.0.discard(login);
+        }
+    }
+
+    /// Logs out, and allows no further login.
+    pub(crate) async fn close(&self) {
+        let Some(login) = self.0.close().await else { return };
+        let request = Request::new("Logout", &login.content.sessions, |_| {});
+        if let Err(error) = self.transport().write(&login, &request, |_| Ok(())).await {
+            tracing::debug!(%error, "cannot log out");
+        }
+    }
+
     /// Calls a method that changes nothing.
     pub(crate) async fn read<T>(
         &self,
@@ -42,7 +66,7 @@ impl Client {
         parse: impl Fn(Element<'_>) -> Result<T>,
     ) -> Result<T> {
         let (request, parse) = (&request, &parse);
-        self.logged_in(|login| async move {
+        self.0.read(|login| async move {
             self.transport().read(&login, &request(&login)?, parse).await
         })
         .await
@@ -54,9 +78,9 @@ impl Client {
         request: &Request,
         parse: impl FnOnce(Element<'_>) -> Result<T>,
     ) -> Result<T> {
-        let login = self.login().await?;
-        let result = self.transport().write(&login, request, parse).await;
-        result.inspect_err(|error| _ = self.0.has_ended(&login, error))
+        self.0
+            .write(|login| async move { self.transport().write(&login, request, parse).await })
+            .await
     }
 
     /// Reads every page of `query`. Objects that were deleted meanwhile are left out.
@@ -66,35 +90,24 @@ impl Client {
         parse: impl Fn(&Object<'_>) -> Result<T>,
     ) -> Result<Vec<T>> {
         let parse = &parse;
-        self.logged_in(|login| async move {
-            match self.read_pages(&login, query, parse).await {
-                // A page's token works once, so a page whose reply was lost cannot be asked again.
-                Err(error) if is_fault(&error, "InvalidArgument") => {
-                    self.read_pages(&login, query, parse).await
-                }
-                // The view has died, most likely with the session, as making another will show.
-                Err(error) if is_fault(&error, OBJECT_NOT_FOUND) => {
-                    if let Some(container) = query.container {
-                        *login.views[container as usize].lock().await = None;
+        self.0
+            .read(|login| async move {
+                match self.read_pages(&login, query, parse).await {
+                    // A page's token works once, so a page whose reply was lost cannot be asked again.
+                    Err(error) if is_fault(&error, "InvalidArgument") => {
+                        self.read_pages(&login, query, parse).await
                     }
-                    self.read_pages(&login, query, parse).await
+                    // The view has died, most likely with the session, as making another will show.
+                    Err(error) if is_fault(&error, OBJECT_NOT_FOUND) => {
+                        if let Some(container) = query.container {
+                            *login.views[container as usize].lock().await = None;
+                        }
+                        self.read_pages(&login, query, parse).await
+                    }
+                    result => result,
                 }
-                result => result,
-            }
-        })
-        .await
-    }
-
-    async fn logged_in<T, F>(&self, work: impl Fn(Arc<Login>) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        let login = self.login().await?;
-        match work(Arc::clone(&login)).await {
-            Err(error) if self.0.has_ended(&login, &error) => {}
-            result => return result,
-        }
-        work(self.login().await?).await
+            })
+            .await
     }
 
     async fn read_pages<T>(

@@ -14,8 +14,14 @@ impl Credentials {
     pub fn password(user: impl Into<String>, password: impl Into<String>) -> Self {
         Self { user: user.into(), password: password.into().into() }
     }
+}
 
-    pub(crate) fn same_as(&self, other: &Self) -> bool {
-        self.user == other.user && self.password.expose_secret() == other.password.expose_secret()
+/// Credentials that can be compared, which the public type does not offer.
+pub(crate) struct Password(pub(crate) Credentials);
+
+impl PartialEq for Password {
+    fn eq(&self, Self(other): &Self) -> bool {
+        self.0.user == other.user
+            && self.0.password.expose_secret() == other.password.expose_secret()
     }
 }

@@ -235,7 +235,7 @@ impl Driver for VsphereDriver {
             if let Some(rest) = &vcenter.rest {
                 rest.close().await;
             }
-            vcenter.client.0.close().await;
+            vcenter.client.close().await;
         };
         let closing: Vec<_> =
             self.directory.vcenters.iter().map(|vcenter| close(vcenter)).collect();

@@ -138,7 +138,7 @@ impl TaskWatcher {
         let cursor = lock(&self.cursor).take().filter(|(login, _)| login.ptr_eq(&session));
         let since = cursor.map(|(_, version)| version);
         let result = self.poll_as(&login, since.as_deref()).await;
-        let updates = result.inspect_err(|error| _ = self.client.0.has_ended(&login, error))?;
+        let updates = result.inspect_err(|error| self.client.discard_if_ended(&login, error))?;
         *lock(&self.cursor) = updates.version.clone().or(since).map(|version| (session, version));
         Ok(updates)
     }

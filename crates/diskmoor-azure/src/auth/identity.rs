@@ -52,17 +52,20 @@ pub(crate) struct SignIn {
 impl SignIn {
     /// Refuses a setting that cannot work. Sends nothing.
     pub(crate) async fn validate(&self) -> Result<()> {
-        self.credential(self.transport()).await.map(drop)
+        self.credential(self.transport(), self.assertion().await?).map(drop)
+    }
+
+    /// The present Kubernetes token, for a workload identity.
+    pub(super) async fn assertion(&self) -> Result<Option<Assertion>> {
+        let Identity::Workload { token_file, .. } = &self.identity else { return Ok(None) };
+        Assertion::read(token_file, self.files).await.map(Some)
     }
 
     /// Signs in afresh. A credential has no way to drop a token that Azure has refused, so each is
     /// used once.
-    pub(super) async fn token(&self) -> Result<AccessToken> {
+    pub(super) async fn token(&self, assertion: Option<Assertion>) -> Result<AccessToken> {
         let transport = self.transport();
-        let credential = self.credential(transport.clone()).await.map_err(|error| {
-            // It was valid once, so a file may have been caught in the middle of a rotation.
-            Error::new(ErrorKind::Unauthenticated, error.message()).with_retryable(true)
-        })?;
+        let credential = self.credential(transport.clone(), assertion)?;
         let scope = format!("{}/.default", self.audience);
         credential.get_token(&[&scope], None).await.map_err(|_| {
             // The library's own text can quote the answer, which may hold a token.
@@ -79,9 +82,10 @@ impl SignIn {
         Arc::new(SignInTransport::new(self.http.clone(), origin, is_managed))
     }
 
-    async fn credential(
+    fn credential(
         &self,
         transport: Arc<SignInTransport>,
+        assertion: Option<Assertion>,
     ) -> Result<Arc<dyn TokenCredential>> {
         // The library insists on HTTPS. The transport sends to the origin as the user gave it.
         let mut cloud = CustomConfiguration::default();
@@ -93,8 +97,10 @@ impl SignIn {
             ..ClientOptions::default()
         };
         let credential: azure_core::Result<Arc<dyn TokenCredential>> = match &self.identity {
-            Identity::Workload { tenant, client, token_file } => {
-                let assertion = Assertion::read(token_file, self.files).await?;
+            Identity::Workload { tenant, client, .. } => {
+                let assertion = assertion.ok_or_else(|| {
+                    Error::new(ErrorKind::InvalidInput, "there is no federated token")
+                })?;
                 let options = ClientAssertionCredentialOptions { client_options };
                 ClientAssertionCredential::new(
                     tenant.clone(),
@@ -124,8 +130,14 @@ impl SignIn {
 }
 
 /// The Kubernetes token. The library's own reader would keep a line end or a byte-order mark.
-#[derive(Debug)]
-struct Assertion(SecretString);
+#[derive(Clone, Debug)]
+pub(crate) struct Assertion(SecretString);
+
+impl PartialEq for Assertion {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.expose_secret() == other.0.expose_secret()
+    }
+}
 
 impl Assertion {
     async fn read(path: &Path, files: FileReads) -> Result<Self> {

@@ -5,6 +5,7 @@
 mod config;
 mod garbled;
 mod http;
+mod login;
 mod secrets;
 mod server;
 mod tls;

@@ -1,19 +1,22 @@
-//! Logging in to Keystone, once for all callers, and again when the token ages or is refused.
+//! Logging in to Keystone.
 
 mod catalog;
 mod token;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::OnceLock;
 
 use diskmoor_core::{Error, ErrorKind, Result, Scope};
 use diskmoor_engine::Calls;
-use diskmoor_io::secrets::{FileReads, Source, sensitive_header};
+use diskmoor_io::{
+    login::{Issued, LogIn, PASSWORD_PAUSE, Pause},
+    secrets::{FileReads, Source, sensitive_header},
+};
 use osauth::Session;
-use tokio::{sync::Mutex, time::Instant};
+use serde_json::Value;
 use url::Url;
 
 pub(crate) use catalog::Wanted;
-use token::{Details, Issued, Project, Token};
+use token::{Answer, Details, Project, Token};
 
 use crate::{
     Credentials,
@@ -31,90 +34,63 @@ const RENEW_AT: f64 = 0.75;
 pub(crate) struct Login {
     pub(crate) session: Session,
     pub(crate) scope: Scope,
-    began: Instant,
-    lifetime: Duration,
 }
 
-/// Hands out logins.
+/// Where and as whom to log in.
 #[derive(Debug)]
 pub(crate) struct Keystone {
     pub(crate) transport: Transport,
-    pub(crate) files: FileReads,
     pub(crate) calls: Calls,
     pub(crate) tokens_url: Url,
     pub(crate) credentials: Source<Credentials>,
+    pub(crate) files: FileReads,
     pub(crate) wanted: Wanted,
     /// The ID or name that the project must have.
     pub(crate) pinned_project: Option<String>,
-    pub(crate) state: Mutex<State>,
+    /// The scope of the first login. Under any other, every known server would look deleted.
+    pub(crate) first_scope: OnceLock<Scope>,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct State {
-    current: Option<Arc<Login>>,
-    /// Shared with those who were waiting, since repeated bad logins can lock the account.
-    failure: Option<(Instant, Error)>,
-    /// The scope of the first login. Under any other, every known server would look deleted.
-    scope: Option<Scope>,
+impl LogIn for Keystone {
+    /// The body of the login request.
+    type Secret = Value;
+    type Token = Login;
+
+    async fn secret(&self) -> Result<Value> {
+        let credentials = self.credentials.get(self.files).await;
+        credentials.and_then(|credentials| credentials.login_body()).map_err(cannot_log_in)
+    }
+
+    async fn log_in(&self, body: &Value) -> Result<Issued<Login>> {
+        self.request_token(body).await.map_err(cannot_log_in)
+    }
+
+    fn pause_after(&self, error: &Error) -> Option<Pause> {
+        PASSWORD_PAUSE.if_refused(error)
+    }
+}
+
+fn cannot_log_in(error: Error) -> Error {
+    error.with_context("cannot log in to Keystone")
 }
 
 impl Keystone {
-    /// A login that is fit for use. Its error never says that a change may have happened.
-    pub(crate) async fn login(&self) -> Result<Arc<Login>> {
-        let asked = Instant::now();
-        let mut state = self.state.lock().await;
-        let younger_than = |share: f64| {
-            let young = |login: &Arc<Login>| login.began.elapsed() < login.lifetime.mul_f64(share);
-            state.current.clone().filter(young)
-        };
-        if let Some(login) = younger_than(RENEW_AT) {
-            return Ok(login);
-        }
-        let still_valid = younger_than(1.0);
-        let error = match &state.failure {
-            Some((failed, error)) if *failed > asked => error.clone(),
-            _ => match self.log_in(state.scope.as_ref()).await {
-                Ok(login) => {
-                    state.scope = Some(login.scope.clone());
-                    return Ok(Arc::clone(state.current.insert(Arc::new(login))));
-                }
-                Err(error) => {
-                    let error = error
-                        .with_context("cannot log in to Keystone")
-                        .with_may_have_happened(false);
-                    state.failure = Some((Instant::now(), error.clone()));
-                    error
-                }
-            },
-        };
-        still_valid.ok_or(error)
-    }
-
-    /// Forgets a login whose token was refused, unless someone has replaced it already.
-    pub(crate) async fn discard(&self, refused: &Arc<Login>) {
-        self.state.lock().await.current.take_if(|current| Arc::ptr_eq(current, refused));
-    }
-
-    async fn log_in(&self, earlier: Option<&Scope>) -> Result<Login> {
-        let body = self.credentials.get(self.files).await?.login_body()?;
-        let began = Instant::now();
+    async fn request_token(&self, body: &Value) -> Result<Issued<Login>> {
+        let http = &self.transport.http;
         let exchange = async {
-            let reply = self
-                .transport
-                .send(self.transport.http.post(self.tokens_url.clone()).json(&body))
-                .await?;
+            let reply = self.transport.send(http.post(self.tokens_url.clone()).json(body)).await?;
             match reply.status.is_success() {
                 true => Ok(reply),
-                false => Err(error::login_refusal(&reply, &body)),
+                false => Err(error::login_refusal(&reply, body)),
             }
         };
         let reply = self.calls.write("log_in", &[], exchange).await?;
-        let details = reply.json::<Issued>()?.token;
+        let details = reply.json::<Answer>()?.token;
         let Some(value) = reply.header("x-subject-token").filter(|value| !value.is_empty()) else {
             return Err(Error::new(ErrorKind::Other, "the answer has no X-Subject-Token header"));
         };
         let scope = self.scope_of(&details)?;
-        if let Some(earlier) = earlier.filter(|earlier| **earlier != scope) {
+        if let Some(earlier) = self.first_scope.get().filter(|earlier| **earlier != scope) {
             let [was, now] = [earlier, &scope].map(describe);
             return Err(invalid(format!("the credentials were for {was}, and are now for {now}")));
         }
@@ -129,11 +105,16 @@ impl Keystone {
             nova: url(Service::Nova)?,
             cinder: url(Service::Cinder).map_err(not_found),
         };
-        let session = Session::new_with_client(self.transport.http.clone(), token)
-            .await
-            .map_err(error::from_osauth)?;
+        let session =
+            Session::new_with_client(http.clone(), token).await.map_err(error::from_osauth)?;
         tracing::debug!(scope = describe(&scope), "logged in to Keystone");
-        Ok(Login { session, scope, began, lifetime: details.lifetime() })
+        self.first_scope.get_or_init(|| scope.clone());
+        let lifetime = details.lifetime();
+        Ok(Issued {
+            token: Login { session, scope },
+            renew_after: lifetime.mul_f64(RENEW_AT),
+            lifetime,
+        })
     }
 
     fn scope_of(&self, details: &Details) -> Result<Scope> {

@@ -20,7 +20,7 @@ const USUAL_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// Keystone's answer to a login.
 #[derive(Debug, Deserialize)]
-pub(super) struct Issued {
+pub(super) struct Answer {
     pub(super) token: Details,
 }
 
