@@ -4,7 +4,10 @@
 
 mod cloud;
 mod grouping;
+mod isolation;
 mod joining;
+mod model;
+mod model_driver;
 mod pacing;
 mod reads;
 mod telemetry;
