@@ -40,7 +40,7 @@ enum Command {
     Soak(bench::Args),
     /// Record the fixtures that the tests replay
     Record(record::Args),
-    /// Run the reconciler through many seeds of its deterministic simulation
+    /// Run the reconciler or the engine through many seeds of its deterministic simulation
     Simulate(simulate::Args),
     /// Check that the packages can be made, and that no feature compiles another's dependencies
     Packages,

@@ -4,7 +4,7 @@ use std::{sync::Mutex, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use crate::{calls::Class, lock};
+use crate::{concurrency::lock, context::Class};
 
 /// Requests do not reach the cloud as evenly as they leave, so stay a little under its rate.
 const SAFETY: f64 = 0.98;
@@ -15,7 +15,7 @@ const SLOWEST: f64 = 0.05;
 /// The part of the quota that is regained in each second without a throttle.
 const RECOVERY: f64 = 0.02;
 /// A waiter looks again this often, since the rate changes while it sleeps.
-const LONGEST_NAP: Duration = Duration::from_secs(5);
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(crate) struct Bucket {
@@ -55,11 +55,11 @@ impl Bucket {
         loop {
             let wait = lock(&self.level).take(units, class);
             let Some(wait) = wait else { return };
-            sleep(wait.min(LONGEST_NAP)).await;
+            sleep(wait.min(LONGEST_SLEEP)).await;
         }
     }
 
-    /// The cloud's bucket is empty, so others use it too: empty ours, and slow down.
+    /// Empties this bucket and slows it down. A throttle shows that other clients use the quota too.
     pub(crate) fn throttled(&self, retry_after: Option<Duration>) {
         let mut level = lock(&self.level);
         let now = level.refill();
@@ -110,7 +110,7 @@ impl Level {
             return None;
         }
         let wait = Duration::try_from_secs_f64(missing / (rate * self.speed));
-        Some(wait.unwrap_or(LONGEST_NAP).max(Duration::from_millis(1)))
+        Some(wait.unwrap_or(LONGEST_SLEEP).max(Duration::from_millis(1)))
     }
 }
 

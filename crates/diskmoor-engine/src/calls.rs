@@ -7,16 +7,18 @@ use std::{
 };
 
 use diskmoor_core::{Error, ErrorKind, Result, Tuning};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use crate::{bucket::Bucket, lock, schedule::backoff, telemetry};
+use crate::{
+    bucket::Bucket,
+    concurrency::lock,
+    context::{Class, Timing},
+    schedule::{FOREVER, pause_after},
+    telemetry,
+};
 
-/// The longest pause between two tries that the cloud did not ask for.
-pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
-/// A read that is told to stay away for longer than this fails at once, and passes the word on.
+/// A read whose `Retry-After` is longer than this fails at once, and its error carries the delay.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
-/// No duration that a user or a cloud gives counts for more, so that adding it cannot overflow.
-pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// One of a cloud's token buckets.
 #[derive(Debug, PartialEq)]
@@ -58,31 +60,6 @@ impl Charge {
     }
 }
 
-/// Whose request it is. Each class queues by itself, so that none can starve another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Class {
-    Question,
-    Attach,
-    Detach,
-}
-
-tokio::task_local! {
-    static CLASS: Class;
-}
-
-impl Class {
-    pub(crate) const COUNT: usize = 3;
-
-    /// Runs `work`, whose requests belong to this class.
-    pub(crate) fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
-        CLASS.scope(self, work)
-    }
-
-    fn current() -> Self {
-        CLASS.try_with(|class| *class).unwrap_or(Self::Question)
-    }
-}
-
 type BucketName = (&'static str, Option<Arc<str>>);
 
 #[derive(Debug, Default)]
@@ -101,7 +78,7 @@ struct Shared {
     provider: &'static str,
     tuning: Tuning,
     buckets: Mutex<Buckets>,
-    chance: Mutex<fastrand::Rng>,
+    random: Mutex<fastrand::Rng>,
 }
 
 impl Calls {
@@ -130,8 +107,8 @@ impl Calls {
         if !(tuning.quota_share.is_finite() && tuning.quota_share > 0.0) {
             return refuse(format!("quota_share must be above 0, not {}", tuning.quota_share));
         }
-        let chance = Mutex::new(fastrand::Rng::with_seed(seed));
-        Ok(Self(Arc::new(Shared { provider, tuning, buckets: Mutex::default(), chance })))
+        let random = Mutex::new(fastrand::Rng::with_seed(seed));
+        Ok(Self(Arc::new(Shared { provider, tuning, buckets: Mutex::default(), random })))
     }
 
     /// The provider's short name.
@@ -169,7 +146,12 @@ impl Calls {
             {
                 return Err(error);
             }
-            sleep(self.pause_after(&error, failures)).await;
+            let pause = sleep(pause_after(&error, failures, lock(&self.0.random).f64()));
+            if error.kind() == ErrorKind::Throttled {
+                Timing::excuse(pause).await
+            } else {
+                pause.await
+            }
         }
     }
 
@@ -181,7 +163,11 @@ impl Calls {
         charges: &[Charge],
         request: impl Future<Output = Result<T>>,
     ) -> Result<T> {
+        let began = Instant::now();
         let result = request.await;
+        if result.is_ok() {
+            Timing::record_answer(began);
+        }
         telemetry::request(self.provider(), call, result.as_ref().err());
         if let (Err(error), Some(narrowest)) = (&result, charges.first())
             && error.kind() == ErrorKind::Throttled
@@ -194,7 +180,7 @@ impl Calls {
     /// Waits until each quota allows a request, and pays for it.
     pub async fn pace(&self, charges: &[Charge]) {
         for charge in charges {
-            self.bucket(charge).take(charge.units, Class::current()).await;
+            Timing::excuse(self.bucket(charge).take(charge.units, Class::current())).await;
         }
     }
 
@@ -203,14 +189,9 @@ impl Calls {
         self.bucket(charge).throttled(retry_after.map(|delay| delay.min(FOREVER)));
     }
 
-    /// How long to pause after `error`, the last of `failures` in a row.
-    pub(crate) fn pause_after(&self, error: &Error, failures: u32) -> Duration {
-        let own = backoff(failures, LONGEST_BACKOFF, lock(&self.0.chance).f64());
-        own.max(error.retry_after().unwrap_or_default().min(FOREVER))
-    }
-
-    pub(crate) fn new_token(&self) -> u128 {
-        lock(&self.0.chance).u128(1..)
+    /// A generator for the scheduler's jitter and tokens, which the same seed determines.
+    pub(crate) fn fork_random(&self) -> fastrand::Rng {
+        lock(&self.0.random).fork()
     }
 
     fn bucket(&self, charge: &Charge) -> Arc<Bucket> {

@@ -2,7 +2,10 @@
 
 use diskmoor_core::{AttachOptions, DetachOptions, DiskId, Error, ErrorKind, InstanceId, Result};
 
-use crate::{Driver, Goal, engine::Shared};
+use crate::{
+    cloud::Cloud,
+    driver::{Driver, Goal},
+};
 
 /// Far above any real ID: a full Azure resource ID stays under 400 bytes.
 const LONGEST_ID: usize = 2048;
@@ -26,7 +29,7 @@ fn trimmed<Id: AsRef<str> + Clone + for<'a> From<&'a str>>(id: &Id) -> Id {
     if text.len() == id.as_ref().len() { id.clone() } else { Id::from(text) }
 }
 
-impl<D: Driver> Shared<D> {
+impl<D: Driver> Cloud<D> {
     pub(crate) fn check_disk_id(&self, disk: &DiskId) -> Result<()> {
         check_text("disk", disk.as_str())?;
         self.driver.check_disk_id(&trimmed(disk))
@@ -37,7 +40,7 @@ impl<D: Driver> Shared<D> {
         self.driver.resolve_instance(&trimmed(instance)).await
     }
 
-    /// `instance` is resolved.
+    /// `instance` is a canonical ID.
     pub(crate) async fn resolve_disk(
         &self,
         disk: &DiskId,
@@ -58,7 +61,7 @@ impl<D: Driver> Shared<D> {
         Ok((instance, disk))
     }
 
-    /// `asked` without its timeout and with its settings' names in their one spelling, so that
+    /// `asked` without its timeout and with its settings' names spelt as in the capabilities, so that
     /// equal requests compare equal.
     pub(crate) fn attach_options(&self, asked: &AttachOptions) -> Result<AttachOptions> {
         let can = &self.profile.capabilities;

@@ -8,11 +8,14 @@ use diskmoor_core::{
     InstanceId, InstanceStatus, PowerState, Presence, Result, Scope,
 };
 
-use crate::{Calls, Charge, Schedule};
+use crate::{
+    calls::{Calls, Charge},
+    schedule::Schedule,
+};
 
 /// One cloud's IDs, reads and writes. The engine supplies every decision that the contract makes.
 ///
-/// IDs passed in are resolved, except to the methods that check or resolve them, and IDs passed
+/// IDs passed in are canonical, except to the methods that check or resolve them, and IDs passed
 /// out must be. Every request goes through [`Calls`]. The engine may drop any of these futures.
 ///
 /// How the engine treats an error from [`admit`](Self::admit), [`send`](Self::send) or
@@ -45,11 +48,11 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
     /// Refuses a malformed disk ID without any request, before the instance is resolved.
     fn check_disk_id(&self, disk: &DiskId) -> Result<()>;
 
-    /// The one spelling. A malformed ID or one outside the scope fails before any request. If a
-    /// look-up finds nothing, give the likeliest spelling: only a read decides what is gone.
+    /// The canonical ID of `instance`. A malformed ID or one outside the scope fails before any
+    /// request. If a look-up finds nothing, give the likeliest ID: only a read decides what is gone.
     async fn resolve_instance(&self, instance: &InstanceId) -> Result<InstanceId>;
 
-    /// The one spelling, under the same rules. `instance` is resolved.
+    /// The canonical ID of `disk`, under the same rules. `instance` is canonical.
     async fn resolve_disk(&self, disk: &DiskId, instance: Option<&InstanceId>) -> Result<DiskId>;
 
     /// Reads one instance from the source that can prove it gone.
@@ -59,11 +62,17 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
         purpose: Purpose,
     ) -> Result<Presence<Self::Instance>>;
 
-    /// Reads two or more instances in as few requests as it can.
+    /// Splits `instances` into parts that are listed separately, so that one which hangs or fails
+    /// delays no other: by zone, say. See [`split_by`](crate::split_by).
+    fn split_instances(&self, instances: Vec<InstanceId>) -> Vec<Vec<InstanceId>> {
+        vec![instances]
+    }
+
+    /// Reads one such part, of two or more instances, in as few requests as it can.
     ///
     /// The engine reads singly whatever is left out, so leave out every miss, and everything if a
-    /// list is not worth its cost or not good enough for `purpose`. After an error it does the
-    /// same, unless the error is `Throttled` or `Unauthenticated`.
+    /// list is not worth its cost or not good enough for `purpose`. Return any error as it is: the
+    /// engine decides whether to fall back on single reads.
     async fn list_instances(
         &self,
         _instances: &[InstanceId],
@@ -74,6 +83,11 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
 
     /// Reads one disk and its holders. `purpose` is never [`Purpose::Power`].
     async fn read_disk(&self, disk: &DiskId, purpose: Purpose) -> Result<Presence<Self::Disk>>;
+
+    /// Splits `disks`, as [`split_instances`](Self::split_instances) does instances.
+    fn split_disks(&self, disks: Vec<DiskId>) -> Vec<Vec<DiskId>> {
+        vec![disks]
+    }
 
     /// Reads two or more disks, under the rules of [`list_instances`](Self::list_instances).
     async fn list_disks(
@@ -132,13 +146,16 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
     }
 
     /// Refuses a change that the reads show cannot work: a wrong zone, a state that forbids it.
-    /// Named holders are the engine's business. A retryable error makes the change wait.
+    /// The engine itself checks the other holders. A retryable error makes the change wait.
     fn admit(&self, _instance: &Self::Instance, _change: &Change<Self>) -> Result<()> {
         Ok(())
     }
 
     /// Looks for work on the instance that another process may have left running and that
-    /// [`link`](Self::link) does not show. Asked once a round, before anything is concluded or sent.
+    /// [`link`](Self::link) does not show. Asked once a batch, before anything is concluded or sent.
+    ///
+    /// Ignore an [`Operation`](Self::Operation) of this driver that has not been dropped. It is for
+    /// other disks, and waiting for it would let one hung write hold up all the instance's disks.
     async fn earlier_work(&self, _instance: &Self::Instance, _intent: Intent) -> Result<Earlier> {
         Ok(Earlier::None)
     }
@@ -152,6 +169,9 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
     /// Never send it twice: the engine reads before it tries again. An error must say whether the
     /// write may have happened. `None` means that there is nothing to follow, and the engine reads
     /// again.
+    ///
+    /// The instance's power may have been read just before, so nothing may wait ahead of the
+    /// request. If it needs a login or meets a 401, return a retryable `Unauthenticated`.
     async fn send(
         &self,
         instance: &Self::Instance,
@@ -194,10 +214,12 @@ pub struct Profile {
     /// The least time between shared reads while many changes are under way. Longer means fewer,
     /// fuller list calls. Zero suits a cloud that lists nothing for a change.
     pub busy_read_spacing: Duration,
+    /// How many parts of one shared read are listed at once, which bounds their memory.
+    pub lists_at_once: usize,
     /// How long reads can lag behind a finished change. For this long, a read that contradicts
     /// one of our own changes is not believed.
     pub stale_window: Duration,
-    /// Whether a detach can withdraw an attach that hangs.
+    /// Whether an ordinary detach can withdraw an attach that hangs. A forced one always can.
     pub aborts_attach: bool,
     /// Whether a record that names a deleted instance stays until someone removes it. Otherwise
     /// the engine waits for the cloud to let the disk go.
@@ -215,6 +237,7 @@ impl Profile {
             operation_polls: polls,
             state_polls: polls,
             busy_read_spacing: Duration::ZERO,
+            lists_at_once: 8,
             stale_window: Duration::ZERO,
             aborts_attach: false,
             clears_leftovers: false,
@@ -285,12 +308,12 @@ impl Goal {
     }
 
     /// The state of a disk on its way to this goal.
-    pub(crate) fn transit(&self) -> AttachState {
+    pub(crate) fn state_under_way(&self) -> AttachState {
         if self.is_attach() { AttachState::Attaching } else { AttachState::Detaching }
     }
 }
 
-/// One disk's part in a write.
+/// A change as the driver sees it: one disk's part in a write.
 pub struct Change<D: Driver> {
     /// The disk.
     pub disk: DiskId,
@@ -337,7 +360,7 @@ impl<D: Driver> Debug for Change<D> {
     }
 }
 
-/// What a round is about to do, for [`Driver::earlier_work`].
+/// What a batch is about to do, for [`Driver::earlier_work`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Intent {
     /// It would report a change as done without having sent it.
@@ -359,7 +382,7 @@ pub enum Earlier {
     None,
     /// There is none now, but some may have ended since the read. The engine reads once more.
     Ended,
-    /// Some is running. The engine waits, and starts another round.
+    /// Some is running. The engine waits, and reads again.
     Running,
 }
 

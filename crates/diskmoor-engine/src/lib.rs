@@ -2,45 +2,50 @@
 //!
 //! A cloud implements [`Driver`], and [`Engine`] turns that into a provider that keeps the contract.
 //!
-//! # The life of a change
+//! # Where things are
 //!
 //! ```text
-//! caller ──► job ──► lane ──► gate ──► round: read, plan, pay, read again, send, follow
-//!            one per  one per  one per    │
-//!            change   disk     instance   ▼
-//!                       ▲──── verdict: done, refused, wait, or try again
+//! engine ─► runner ◄─► scheduler      decides, with no I/O
+//!   │         └─► batch_io ─► plan    does the I/O, and says what a read means for a change
+//!   └─► questions, inspect    │
+//!             └─► reads ◄─────┘       collects concurrent reads
+//!                   └─► lists ─► Driver ─► Calls      paces, retries and counts each request
 //! ```
 //!
-//! - A **job** is one wanted change. Callers only wait on it, so dropping a caller stops nothing
-//!   that was sent. Until its first send it can be cancelled; from then on it is *in doubt*, and
-//!   runs until the outcome is known or the follow limit passes.
-//! - A **lane** runs one disk's jobs in order, joins repeats and cancels opposites. A caller that
-//!   joins after the job's last read or send began gets its success only from a further round.
-//! - A **gate** limits the writes under way on one instance, and groups what queues behind them.
-//! - A **round** takes a group through one write. Every round starts from a fresh read, so a retry
-//!   is never a blind resend.
-//! - The **ledger** remembers recent outcomes, to tell a stale read from a true one.
+//! - A **change** is one wanted attach or detach. Callers only wait for it, and repeated calls share
+//!   it. It can be cancelled until its first send. From then on its **outcome is unknown**, and it
+//!   runs, with or without a caller, until a read or a poll tells or the follow limit passes.
+//! - A **batch** is the changes on one instance that are read together and share at most one write.
+//!   Every batch begins with a fresh read, so a retry is never a blind resend.
+//! - **Gone** means that the cloud has said, of that very instance or disk, that it does not exist.
 //!
-//! Time comes from Tokio and chance from [`Calls`], and every map is ordered, so a run on a paused
-//! clock with a fixed seed always goes the same way.
+//! Begin with `scheduler/mod.rs`, which has the state diagram and a worked example.
+//!
+//! Time comes from Tokio and randomness from [`Calls`], and every map is ordered, so a run on a
+//! paused clock with a fixed seed always goes the same way.
 
+mod batch_io;
 mod bucket;
 mod calls;
 mod checks;
+mod cloud;
+mod concurrency;
+mod context;
 mod delegate;
 mod driver;
 mod engine;
-mod follow;
-mod gate;
-mod job;
-mod lanes;
-mod ledger;
+mod errors;
+mod inspect;
+mod lists;
+mod messages;
+mod outcomes;
+mod own_operations;
 mod plan;
-mod pursue;
 mod questions;
 mod reads;
-mod round;
+mod runner;
 mod schedule;
+mod scheduler;
 mod telemetry;
 
 pub use calls::{Calls, Charge, Quota};
@@ -48,17 +53,9 @@ pub use driver::{
     Change, DiskRead, Driver, Earlier, Goal, Intent, Link, Profile, Progress, Purpose, SharedReads,
 };
 pub use engine::Engine;
+pub use lists::split_by;
+pub use own_operations::{OwnOperation, OwnOperations};
 pub use schedule::Schedule;
 
 #[doc(hidden)]
 pub use diskmoor_core as __core;
-
-/// Locks `mutex`. No critical section here can be left half done, so poison means nothing.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-/// The error for a task that vanished: it panicked, or the runtime is stopping.
-fn task_lost() -> diskmoor_core::Error {
-    diskmoor_core::Error::new(diskmoor_core::ErrorKind::Other, "a task of the provider ended early")
-}

@@ -1,4 +1,5 @@
-//! The contract's decisions: from what was read to the next step. No I/O happens here.
+//! The contract's decisions: what a read of an instance and a disk means for a change. No I/O
+//! happens here.
 
 use std::sync::Arc;
 
@@ -8,25 +9,41 @@ use diskmoor_core::{
 };
 
 use crate::{
-    Change, DiskRead, Driver, Goal, Link,
-    engine::Shared,
-    gate::{Attempt, Verdict},
-    lock,
+    cloud::Cloud,
+    driver::{Change, DiskRead, Driver, Goal, Link},
+    messages::{Finding, Query},
+    outcomes::Expected,
 };
 
-const SETTLING: Verdict = Verdict::UnderWay(None);
-const ATTACHING: Verdict = Verdict::UnderWay(Some(AttachState::Attaching));
-const DETACHING: Verdict = Verdict::UnderWay(Some(AttachState::Detaching));
+const STALE: Finding = Finding::UnderWay(None);
+const ATTACHING: Finding = Finding::UnderWay(Some(AttachState::Attaching));
+const DETACHING: Finding = Finding::UnderWay(Some(AttachState::Detaching));
 
-pub(crate) enum Step<D: Driver> {
+/// What to do next for one change.
+pub(crate) enum Plan<D: Driver> {
+    /// The instance alone does not tell.
     ReadDisk,
-    Conclude(Verdict),
+    /// No attach or detach is to be sent, for this reason.
+    Report(Finding),
     Send(Change<D>),
 }
 
+impl<D: Driver> Plan<D> {
+    /// What the scheduler is told, once the reads are over.
+    pub(crate) fn finding(&self, query: &Query) -> Finding {
+        match self {
+            // The power reading has raised a new question about the disk, for the next batch.
+            Self::ReadDisk => STALE,
+            Self::Report(finding) => finding.clone(),
+            Self::Send(change) if change.goal == query.goal => Finding::NeedsWrite,
+            Self::Send(_) => Finding::NeedsWithdrawal,
+        }
+    }
+}
+
 /// One disk and one instance, as just read.
-pub(crate) struct Scene<'a, D: Driver> {
-    pub(crate) shared: &'a Shared<D>,
+pub(crate) struct Planner<'a, D: Driver> {
+    pub(crate) cloud: &'a Cloud<D>,
     pub(crate) instance_id: &'a InstanceId,
     pub(crate) instance: &'a D::Instance,
     pub(crate) disk_id: &'a DiskId,
@@ -34,42 +51,39 @@ pub(crate) struct Scene<'a, D: Driver> {
     pub(crate) disk: Option<&'a Presence<Arc<D::Disk>>>,
 }
 
-pub(crate) fn instance_not_found() -> Error {
-    Error::new(ErrorKind::InstanceNotFound, "the instance does not exist")
-}
-
 fn disk_not_found() -> Error {
     Error::new(ErrorKind::DiskNotFound, "the disk does not exist")
 }
 
 /// A retryable obstacle is waited out; any other is the result.
-fn stopped_by<D: Driver>(error: Error) -> Step<D> {
-    let verdict = if error.is_retryable() { Verdict::Blocked } else { Verdict::Refused };
-    Step::Conclude(verdict(error))
+fn stopped_by<D: Driver>(error: Error) -> Plan<D> {
+    let finding = if error.is_retryable() { Finding::Blocked } else { Finding::Refused };
+    Plan::Report(finding(error))
 }
 
-impl<D: Driver> Scene<'_, D> {
-    pub(crate) fn plan(&self, goal: &Goal, attempt: &Attempt) -> Step<D> {
+impl<D: Driver> Planner<'_, D> {
+    pub(crate) fn plan(&self, query: &Query) -> Plan<D> {
+        let goal = &query.goal;
         let link = match self.link() {
-            Ok(Link::NeedsDisk) => return Step::ReadDisk,
+            Ok(Link::NeedsDisk) => return Plan::ReadDisk,
             Ok(link) => link,
             Err(error) => {
-                let verdict = self.check_power(goal).map(|()| Verdict::Unread(error));
-                return Step::Conclude(verdict.unwrap_or_else(Verdict::Refused));
+                let finding = self.check_power(goal).map(|()| Finding::ReadFailed(error));
+                return Plan::Report(finding.unwrap_or_else(Finding::Refused));
             }
         };
-        if lock(&self.shared.ledger).doubts_link(self.instance_id, self.disk_id, &link) {
-            return Step::Conclude(SETTLING);
+        if query.expected.contradict_link(self.instance_id, &link) {
+            return Plan::Report(STALE);
         }
-        let step = match goal {
-            Goal::Attach(options) => self.plan_attach(options, link, attempt),
-            Goal::Detach(options) => self.plan_detach(options, link, attempt),
+        let plan = match goal {
+            Goal::Attach(options) => self.plan_attach(options, link, query),
+            Goal::Detach(options) => self.plan_detach(options, link, query),
         };
-        match (step, &attempt.veto) {
-            (Step::Send(_) | Step::Conclude(Verdict::Blocked(_)), Some(veto)) => {
-                Step::Conclude(Verdict::Refused(veto.clone()))
+        match (plan, &query.final_error) {
+            (Plan::Send(_) | Plan::Report(Finding::Blocked(_)), Some(final_error)) => {
+                Plan::Report(Finding::Refused(final_error.clone()))
             }
-            (step, _) => step,
+            (plan, _) => plan,
         }
     }
 
@@ -80,7 +94,7 @@ impl<D: Driver> Scene<'_, D> {
             _ if self.disk.is_none_or(Presence::is_gone) => Err(disk_not_found()),
             link => {
                 let change = self.change(Goal::Attach(options.clone()), link, 0);
-                self.shared.driver.admit(self.instance, &change)
+                self.cloud.driver.admit(self.instance, &change)
             }
         }
     }
@@ -91,7 +105,7 @@ impl<D: Driver> Scene<'_, D> {
             Some(Presence::Gone) => DiskRead::Gone,
             Some(Presence::Present(disk)) => DiskRead::Present(&**disk),
         };
-        match self.shared.driver.link(self.instance, self.disk_id, read)? {
+        match self.cloud.driver.link(self.instance, self.disk_id, read)? {
             Link::NeedsDisk if self.disk.is_some() => {
                 Err(Error::new(ErrorKind::Other, "cannot tell how the disk stands on the instance"))
             }
@@ -99,40 +113,38 @@ impl<D: Driver> Scene<'_, D> {
         }
     }
 
-    fn plan_attach(&self, options: &AttachOptions, link: Link, attempt: &Attempt) -> Step<D> {
+    fn plan_attach(&self, options: &AttachOptions, link: Link, query: &Query) -> Plan<D> {
         match link {
             Link::Attached(found) | Link::Boot(found) => {
                 let checked = self.check_repeat(options, &found);
-                Step::Conclude(
-                    checked.map_or_else(Verdict::Refused, |()| Verdict::Done(Some(found))),
-                )
+                Plan::Report(checked.map_or_else(Finding::Refused, |()| Finding::Done(Some(found))))
             }
-            Link::Attaching if attempt.hung => {
-                self.send(Goal::Detach(DetachOptions::default()), link, attempt)
+            Link::Attaching if query.attach_hung => {
+                self.send(Goal::Detach(DetachOptions::default()), link, query)
             }
-            Link::Attaching => Step::Conclude(ATTACHING),
-            Link::Detaching => Step::Conclude(DETACHING),
+            Link::Attaching => Plan::Report(ATTACHING),
+            Link::Detaching => Plan::Report(DETACHING),
             Link::Detached | Link::Broken | Link::NeedsDisk => match self.disk {
-                None => Step::ReadDisk,
+                None => Plan::ReadDisk,
                 Some(Presence::Gone) => stopped_by(disk_not_found()),
                 Some(Presence::Present(disk)) => self
-                    .other_holders(options, disk)
-                    .unwrap_or_else(|| self.send(Goal::Attach(options.clone()), link, attempt)),
+                    .other_holders(options, disk, query)
+                    .unwrap_or_else(|| self.send(Goal::Attach(options.clone()), link, query)),
             },
         }
     }
 
-    fn plan_detach(&self, options: &DetachOptions, link: Link, attempt: &Attempt) -> Step<D> {
-        let may_abort = attempt.hung || (options.force && self.shared.profile.aborts_attach);
+    fn plan_detach(&self, options: &DetachOptions, link: Link, query: &Query) -> Plan<D> {
+        let may_abort = query.attach_hung || options.force;
         match link {
-            Link::Detached => Step::Conclude(Verdict::Done(None)),
+            Link::Detached => Plan::Report(Finding::Done(None)),
             Link::Boot(_) => stopped_by(Error::new(
                 ErrorKind::Conflict,
                 "it is the instance's boot disk, which is never detached",
             )),
-            Link::Attaching if !may_abort => Step::Conclude(ATTACHING),
-            Link::Detaching if !options.force || attempt.confirming => Step::Conclude(DETACHING),
-            link => self.send(Goal::Detach(options.clone()), link, attempt),
+            Link::Attaching if !may_abort => Plan::Report(ATTACHING),
+            Link::Detaching if !options.force || query.confirming => Plan::Report(DETACHING),
+            link => self.send(Goal::Detach(options.clone()), link, query),
         }
     }
 
@@ -142,11 +154,11 @@ impl<D: Driver> Scene<'_, D> {
             let text = format!("it is already attached {mode}; detach it to change the mode");
             return Err(Error::new(ErrorKind::Conflict, text));
         }
-        self.shared.driver.check_repeat(self.instance, self.disk_id, options)
+        self.cloud.driver.check_repeat(self.instance, self.disk_id, options)
     }
 
     fn check_power(&self, goal: &Goal) -> Result<()> {
-        let power = self.shared.driver.power(self.instance);
+        let power = self.cloud.driver.power(self.instance);
         match goal {
             Goal::Detach(options) if options.only_if_stopped && power != PowerState::Stopped => {
                 let text = format!("the instance is not stopped: its power is {power}");
@@ -157,22 +169,27 @@ impl<D: Driver> Scene<'_, D> {
     }
 
     /// What other holders of the disk mean for an attach, if they stand in its way.
-    fn other_holders(&self, options: &AttachOptions, disk: &D::Disk) -> Option<Step<D>> {
-        let driver = &self.shared.driver;
+    fn other_holders(
+        &self,
+        options: &AttachOptions,
+        disk: &D::Disk,
+        query: &Query,
+    ) -> Option<Plan<D>> {
+        let driver = &self.cloud.driver;
         let mut holders = driver.disk_status(disk).holders;
         holders.remove(self.instance_id);
         if options.shared && driver.can_share(disk, options) {
             return None;
         }
-        let stale = {
-            let ledger = lock(&self.shared.ledger);
-            holders.keys().any(|holder| ledger.doubts(holder, self.disk_id, true))
-                || ledger
-                    .expected_holders(self.disk_id)
-                    .any(|holder| holder != self.instance_id && !holders.contains_key(holder))
+        let is_missing = |(holder, expected): &(InstanceId, Expected)| {
+            expected.contradicts(false)
+                && holder != self.instance_id
+                && !holders.contains_key(holder)
         };
+        let stale = holders.keys().any(|holder| query.expected.contradict(holder, true))
+            || query.expected.iter().any(is_missing);
         if stale {
-            return Some(Step::Conclude(SETTLING));
+            return Some(Plan::Report(STALE));
         }
         if holders.is_empty() {
             return None;
@@ -185,11 +202,11 @@ impl<D: Driver> Scene<'_, D> {
         Some(stopped_by(error.with_holders(holders.into_keys())))
     }
 
-    fn send(&self, goal: Goal, link: Link, attempt: &Attempt) -> Step<D> {
-        let change = self.change(goal, link, attempt.token);
+    fn send(&self, goal: Goal, link: Link, query: &Query) -> Plan<D> {
+        let change = self.change(goal, link, query.token);
         let allowed = self.check_power(&change.goal);
-        match allowed.and_then(|()| self.shared.driver.admit(self.instance, &change)) {
-            Ok(()) => Step::Send(change),
+        match allowed.and_then(|()| self.cloud.driver.admit(self.instance, &change)) {
+            Ok(()) => Plan::Send(change),
             Err(error) => stopped_by(error),
         }
     }

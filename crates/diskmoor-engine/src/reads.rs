@@ -1,242 +1,156 @@
-//! Turns concurrent reads into list calls.
+//! Collects concurrent reads, so that they can share list calls.
 //!
 //! A caller joins only a read that has not begun, so every answer is as fresh as its own would be.
 
 use std::{
-    collections::BTreeMap,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicIsize, Ordering},
     },
     time::Duration,
 };
 
 use async_trait::async_trait;
-use diskmoor_core::{DiskId, ErrorKind, InstanceId, Presence, Result};
-use futures::{StreamExt, stream};
+use diskmoor_core::{DiskId, InstanceId, Presence, Result};
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep},
 };
 use tracing::Instrument;
 
-use crate::{Driver, Purpose, SharedReads, calls::Class, lock, task_lost};
+use crate::{
+    concurrency::lock,
+    context::Class,
+    driver::{Driver, Profile, Purpose, SharedReads},
+    errors::task_lost,
+    lists::{Readable, Reading, Recipient, Wanted, read_all},
+};
 
-/// Each read in flight holds the next one back this long, so lists fill up as the cloud falls behind.
-const LINGER: Duration = Duration::from_millis(20);
-const LONGEST_LINGER: Duration = Duration::from_secs(1);
+/// Each shared read under way delays the next by this much, so that lists get fuller as the cloud
+/// falls behind.
+const DELAY_PER_READ: Duration = Duration::from_millis(20);
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
 /// With this many changes under way, the profile's `busy_read_spacing` applies.
-const BUSY: usize = 32;
-/// How many of a group's single reads run at once.
-const SINGLE_READS: usize = 64;
-
-pub(crate) type Answer<T> = Result<Presence<Arc<T>>>;
-
-/// An ID that a driver can read singly or in a list.
-#[async_trait]
-pub(crate) trait Readable<D: Driver>: Clone + Ord + Send + Sync + 'static {
-    type Value: Send + Sync + 'static;
-
-    async fn read(&self, driver: &D, purpose: Purpose) -> Result<Presence<Self::Value>>;
-
-    async fn list(
-        ids: &[Self],
-        driver: &D,
-        purpose: Purpose,
-    ) -> Result<BTreeMap<Self, Presence<Self::Value>>>;
-}
-
-macro_rules! readable {
-    ($id:ty, $value:ident, $read:ident, $list:ident) => {
-        #[async_trait]
-        impl<D: Driver> Readable<D> for $id {
-            type Value = D::$value;
-
-            async fn read(&self, driver: &D, purpose: Purpose) -> Result<Presence<D::$value>> {
-                driver.$read(self, purpose).await
-            }
-
-            async fn list(
-                ids: &[Self],
-                driver: &D,
-                purpose: Purpose,
-            ) -> Result<BTreeMap<Self, Presence<D::$value>>> {
-                driver.$list(ids, purpose).await
-            }
-        }
-    };
-}
-
-readable!(InstanceId, Instance, read_instance, list_instances);
-readable!(DiskId, Disk, read_disk, list_disks);
+const BUSY: isize = 32;
 
 /// Instance and disk reads of one class and purpose.
 pub(crate) struct Reads<D: Driver> {
-    pub(crate) instances: Arc<Batcher<D, InstanceId>>,
-    pub(crate) disks: Arc<Batcher<D, DiskId>>,
-}
-
-impl<D: Driver> Reads<D> {
-    pub(crate) fn new(source: &Source<D>, class: Class, purpose: Purpose) -> Self {
-        Self {
-            instances: Batcher::new(source, class, purpose),
-            disks: Batcher::new(source, class, purpose),
-        }
-    }
+    pub(crate) instances: Arc<ReadQueue<D, InstanceId>>,
+    pub(crate) disks: Arc<ReadQueue<D, DiskId>>,
 }
 
 #[async_trait]
 impl<D: Driver> SharedReads<D> for Reads<D> {
-    async fn instance(&self, instance: &InstanceId) -> Answer<D::Instance> {
-        self.instances.one(instance).await
+    async fn instance(&self, instance: &InstanceId) -> Result<Presence<Arc<D::Instance>>> {
+        Ok(self.instances.read(instance).await?.found)
     }
 
-    async fn disk(&self, disk: &DiskId) -> Answer<D::Disk> {
-        self.disks.one(disk).await
+    async fn disk(&self, disk: &DiskId) -> Result<Presence<Arc<D::Disk>>> {
+        Ok(self.disks.read(disk).await?.found)
     }
 }
 
-/// What all of an engine's batchers have in common.
-pub(crate) struct Source<D> {
-    pub(crate) driver: Arc<D>,
-    pub(crate) changes_under_way: Arc<AtomicUsize>,
-    pub(crate) busy_spacing: Duration,
-}
-
-type Askers<T> = Vec<oneshot::Sender<Answer<T>>>;
-
-pub(crate) struct Batcher<D: Driver, Id: Readable<D>> {
+/// The IDs that wait for the next shared read.
+pub(crate) struct ReadQueue<D: Driver, Id: Readable<D>> {
     driver: Arc<D>,
-    changes_under_way: Arc<AtomicUsize>,
+    changes_under_way: Arc<AtomicIsize>,
     busy_spacing: Duration,
+    lists_at_once: usize,
     class: Class,
     purpose: Purpose,
     state: Mutex<State<Id, Id::Value>>,
 }
 
 struct State<Id, T> {
-    /// The next group. A task is on its way to take it whenever it is not empty.
-    waiting: BTreeMap<Id, Askers<T>>,
-    in_flight: u32,
+    /// Whenever this is not empty, a task has been started that will take it.
+    waiting: Wanted<Id, T>,
+    reads_under_way: u32,
     last_began: Option<Instant>,
 }
 
-impl<D: Driver, Id: Readable<D>> Batcher<D, Id> {
-    pub(crate) fn new(source: &Source<D>, class: Class, purpose: Purpose) -> Arc<Self> {
+impl<D: Driver, Id: Readable<D>> ReadQueue<D, Id> {
+    pub(crate) fn new(
+        driver: &Arc<D>,
+        profile: &Profile,
+        changes_under_way: &Arc<AtomicIsize>,
+        class: Class,
+        purpose: Purpose,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            driver: Arc::clone(&source.driver),
-            changes_under_way: Arc::clone(&source.changes_under_way),
-            busy_spacing: source.busy_spacing,
+            driver: Arc::clone(driver),
+            changes_under_way: Arc::clone(changes_under_way),
+            busy_spacing: profile.busy_read_spacing,
+            lists_at_once: profile.lists_at_once,
             class,
             purpose,
-            state: Mutex::new(State { waiting: BTreeMap::new(), in_flight: 0, last_began: None }),
+            state: Mutex::new(State {
+                waiting: Wanted::new(),
+                reads_under_way: 0,
+                last_began: None,
+            }),
         })
     }
 
-    pub(crate) async fn one(self: &Arc<Self>, id: &Id) -> Answer<Id::Value> {
-        match self.ask([id]).pop() {
-            Some(answer) => answer.await,
-            None => Err(task_lost()),
-        }
+    pub(crate) async fn read(self: &Arc<Self>, id: &Id) -> Result<Reading<Id::Value>> {
+        let (sender, receiver) = oneshot::channel();
+        self.add([(id.clone(), Recipient::One(sender))]);
+        receiver.await.unwrap_or_else(|_| Err(task_lost()))
     }
 
-    /// Puts all of `ids` in one group, and returns their answers in order.
-    pub(crate) fn ask<'a, I: IntoIterator<Item = &'a Id>>(
+    /// Puts all of `ids` in one shared read, and returns their readings in order.
+    pub(crate) fn read_each<'a, I: IntoIterator<Item = &'a Id>>(
         self: &Arc<Self>,
         ids: I,
-    ) -> Vec<impl Future<Output = Answer<Id::Value>> + use<D, Id, I>> {
-        let mut state = lock(&self.state);
-        let was_empty = state.waiting.is_empty();
-        let mut answers = Vec::new();
-        for id in ids {
+    ) -> Vec<impl Future<Output = Result<Reading<Id::Value>>> + use<D, Id, I>> {
+        let mut readings = Vec::new();
+        self.add(ids.into_iter().map(|id| {
             let (sender, receiver) = oneshot::channel();
-            state.waiting.entry(id.clone()).or_default().push(sender);
-            answers.push(async { receiver.await.unwrap_or_else(|_| Err(task_lost())) });
-        }
-        let needs_task = was_empty && !answers.is_empty();
-        drop(state);
-        if needs_task {
-            tokio::spawn(self.class.scope(Arc::clone(self).dispatch()).in_current_span());
-        }
-        answers
+            readings.push(async { receiver.await.unwrap_or_else(|_| Err(task_lost())) });
+            (id.clone(), Recipient::One(sender))
+        }));
+        readings
     }
 
-    async fn dispatch(self: Arc<Self>) {
+    /// Puts all of `wanted` in one shared read.
+    pub(crate) fn add(
+        self: &Arc<Self>,
+        wanted: impl IntoIterator<Item = (Id, Recipient<Id::Value>)>,
+    ) {
+        let mut state = lock(&self.state);
+        let was_empty = state.waiting.is_empty();
+        for (id, recipient) in wanted {
+            state.waiting.entry(id).or_insert_with(|| Vec::with_capacity(1)).push(recipient);
+        }
+        let needs_task = was_empty && !state.waiting.is_empty();
+        drop(state);
+        if needs_task {
+            tokio::spawn(self.class.scope(Arc::clone(self).read_waiting()).in_current_span());
+        }
+    }
+
+    async fn read_waiting(self: Arc<Self>) {
         // Callers that are ready to run get to join.
         tokio::task::yield_now().await;
         while let Some(wait) = self.time_to_wait() {
-            sleep(wait.min(LINGER)).await;
+            sleep(wait.min(DELAY_PER_READ)).await;
         }
-        let group = {
+        let mut wanted = {
             let mut state = lock(&self.state);
-            state.in_flight += 1;
+            state.reads_under_way += 1;
             state.last_began = Some(Instant::now());
             std::mem::take(&mut state.waiting)
         };
-        self.serve(group).await;
-        lock(&self.state).in_flight -= 1;
+        wanted.retain(|_, waiting| !waiting.iter().all(Recipient::has_left));
+        read_all(&*self.driver, self.purpose, self.lists_at_once, wanted).await;
+        lock(&self.state).reads_under_way -= 1;
     }
 
     fn time_to_wait(&self) -> Option<Duration> {
         let state = lock(&self.state);
-        let mut spacing = (LINGER * state.in_flight).min(LONGEST_LINGER);
+        let mut spacing = (DELAY_PER_READ * state.reads_under_way).min(LONGEST_DELAY);
         if self.changes_under_way.load(Ordering::Relaxed) >= BUSY {
             spacing = spacing.max(self.busy_spacing);
         }
         spacing.checked_sub(state.last_began?.elapsed()).filter(|wait| !wait.is_zero())
-    }
-
-    async fn serve(&self, mut group: BTreeMap<Id, Askers<Id::Value>>) {
-        group.retain(|_, askers| askers.iter().any(|asker| !asker.is_closed()));
-        if group.len() > 1 {
-            let ids: Vec<Id> = group.keys().cloned().collect();
-            let listed = tokio::select! {
-                biased;
-                listed = Id::list(&ids, &self.driver, self.purpose) => listed,
-                () = async { for askers in group.values_mut() { abandoned(askers).await } } => return,
-            };
-            match listed {
-                Ok(found) => {
-                    for (id, value) in found {
-                        answer(group.remove(&id).unwrap_or_default(), Ok(value));
-                    }
-                }
-                // Single reads would only meet the same refusal, many times over.
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::Throttled | ErrorKind::Unauthenticated
-                    ) =>
-                {
-                    return group
-                        .into_values()
-                        .for_each(|askers| answer(askers, Err(error.clone())));
-                }
-                Err(error) => tracing::debug!(%error, "a list failed; reading singly"),
-            }
-        }
-        // A miss in a list proves nothing, so each is confirmed by a read of its own.
-        let confirm = |(id, mut askers): (Id, Askers<Id::Value>)| async move {
-            tokio::select! {
-                biased;
-                () = abandoned(&mut askers) => {}
-                read = id.read(&self.driver, self.purpose) => answer(askers, read),
-            }
-        };
-        stream::iter(group).for_each_concurrent(SINGLE_READS, confirm).await;
-    }
-}
-
-async fn abandoned<T>(askers: &mut Askers<T>) {
-    for asker in askers {
-        asker.closed().await;
-    }
-}
-
-fn answer<T>(askers: Askers<T>, read: Result<Presence<T>>) {
-    let read = read.map(|presence| presence.map(Arc::new));
-    for asker in askers {
-        // An asker that has left needs no answer.
-        let _ = asker.send(read.clone());
     }
 }

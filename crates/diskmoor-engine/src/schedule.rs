@@ -2,6 +2,13 @@
 
 use std::time::Duration;
 
+use diskmoor_core::Error;
+
+/// Every duration from a user or a cloud is capped at this, so that adding it cannot overflow.
+pub(crate) const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+/// The longest pause between two tries, unless the cloud asks for a longer one.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+
 /// Polls at an even pace while a change is young, since the mean delay that polling adds is half
 /// the interval, and then slows down to spare the quota.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,11 +50,17 @@ impl Schedule {
     }
 }
 
+/// The pause after `error`, the last of `failures` in a row. `jitter` is from 0 to 1.
+pub(crate) fn pause_after(error: &Error, failures: u32, jitter: f64) -> Duration {
+    let asked_for = error.retry_after().unwrap_or_default().min(FOREVER);
+    backoff(failures, LONGEST_BACKOFF, jitter).max(asked_for)
+}
+
 /// The pause after `failures` failures in a row: 0.2 s, doubling up to `cap`, less up to half by
-/// `chance` (0 to 1), so that clients that failed together do not return together.
-pub(crate) fn backoff(failures: u32, cap: Duration, chance: f64) -> Duration {
+/// `jitter` (0 to 1), so that clients that failed together do not return together.
+fn backoff(failures: u32, cap: Duration, jitter: f64) -> Duration {
     let doublings = failures.saturating_sub(1).min(16);
-    (Duration::from_millis(200) * (1 << doublings)).min(cap).mul_f64(1.0 - chance / 2.0)
+    (Duration::from_millis(200) * (1 << doublings)).min(cap).mul_f64(1.0 - jitter / 2.0)
 }
 
 #[cfg(test)]

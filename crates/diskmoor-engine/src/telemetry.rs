@@ -5,6 +5,15 @@ use std::time::Duration;
 use diskmoor_core::{Error, ErrorKind};
 use metrics::{counter, gauge, histogram};
 
+/// How a change went, for logs and metrics.
+#[derive(Debug)]
+pub(crate) struct Summary {
+    pub(crate) is_attach: bool,
+    pub(crate) took: Duration,
+    pub(crate) error: Option<Error>,
+    pub(crate) outcome_unknown: bool,
+}
+
 fn outcome(error: Option<&Error>) -> &'static str {
     error.map_or("ok", |error| error.kind().as_str())
 }
@@ -21,14 +30,18 @@ pub(crate) fn request(provider: &'static str, call: &'static str, error: Option<
 }
 
 /// One attach or detach ended, with or without a caller.
-pub(crate) fn operation(
-    provider: &'static str,
-    operation: &'static str,
-    took: Duration,
-    error: Option<&Error>,
-) {
+pub(crate) fn change_ended(provider: &'static str, summary: &Summary) {
+    let error = summary.error.as_ref();
+    match error {
+        None => tracing::debug!("done"),
+        Some(error) if summary.outcome_unknown => {
+            tracing::warn!(%error, "the outcome is unknown until the disk is read again");
+        }
+        Some(error) => tracing::debug!(%error, "failed"),
+    }
+    let operation = if summary.is_attach { "attach" } else { "detach" };
     let labels = [("provider", provider), ("operation", operation), ("outcome", outcome(error))];
-    histogram!("diskmoor_operation_seconds", &labels).record(took);
+    histogram!("diskmoor_operation_seconds", &labels).record(summary.took);
 }
 
 /// The number of changes that are queued or under way moved by `step`.

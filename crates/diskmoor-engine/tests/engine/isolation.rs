@@ -171,28 +171,56 @@ async fn a_forced_detach_goes_before_the_attach_that_waits_for_it() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_forced_detach_aborts_a_hung_attach_where_the_cloud_can() {
-    let engine = engine(Style::Parallel);
-    engine.driver().model().hang("d1");
-    let hung = attach(&engine, "a1", "d1");
-    sleep(SOON).await;
-    soon(detach(&engine, "a1", "d1", forced())).await.unwrap();
-    let error = soon(hung).await.unwrap_err();
-    assert_eq!((error.kind(), error.may_have_happened()), (ErrorKind::Conflict, true));
-    assert_eq!(engine.driver().model().lines(), ["attach d1 a1", "force d1 a1"]);
-    assert!(engine.shutdown(SOON).await.unsettled.is_empty());
+async fn a_forced_detach_aborts_a_hung_attach() {
+    for style in [Style::Grouping, Style::Parallel] {
+        let engine = engine(style);
+        engine.driver().model().hang("d1");
+        let hung = attach(&engine, "a1", "d1");
+        sleep(SOON).await;
+        soon(detach(&engine, "a1", "d1", forced())).await.unwrap();
+        let error = soon(hung).await.unwrap_err();
+        assert_eq!((error.kind(), error.may_have_happened()), (ErrorKind::Conflict, true));
+        assert_eq!(engine.driver().model().lines(), ["attach d1 a1", "force d1 a1"]);
+        assert!(engine.shutdown(SOON).await.unsettled.is_empty());
+    }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_forced_detach_waits_for_a_hung_attach_where_the_cloud_cannot_abort_it() {
+async fn an_overtaken_attach_resumes_if_the_forced_detach_is_refused() {
     let engine = engine(Style::Grouping);
-    engine.driver().model().slow_disks.insert("d1".into(), Duration::from_secs(100));
+    engine.driver().model().slow_disks.insert("d1".into(), Duration::from_secs(10));
     let slow = attach(&engine, "a1", "d1");
     sleep(SOON).await;
-    let call = detach(&engine, "a1", "d1", forced());
+    let refused = soon(detach(&engine, "a1", "d1", forced().only_if_stopped(true))).await;
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::Conflict);
     slow.await.unwrap().unwrap();
-    soon(call).await.unwrap();
-    assert_eq!(engine.driver().model().lines(), ["attach d1 a1", "force d1 a1"]);
+    assert_eq!(engine.driver().model().lines(), ["attach d1 a1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_detach_that_meets_a_401_reads_the_power_again() {
+    let engine = engine(Style::Serial);
+    let expired = Error::new(ErrorKind::Unauthenticated, "expired").with_retryable(true);
+    engine.driver().model().set("a1", "d1", Attached);
+    engine.driver().model().stopped.insert("a1".into());
+    engine.driver().model().refusals.push(expired);
+    let call = detach(&engine, "a1", "d1", if_stopped());
+    // The write has just been refused.
+    sleep(Duration::from_millis(27)).await;
+    assert!(engine.driver().model().refusals.is_empty());
+    engine.driver().model().stopped.clear();
+    assert_eq!(soon(call).await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert!(engine.driver().model().writes.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_stalls_is_passed_by_single_reads() {
+    let engine = engine(Style::Parallel);
+    engine.driver().model().hang_zone('b', HOUR);
+    let (good, hung) = ("a1".into(), "b1".into());
+    let ask = |id| timeout(SOON, engine.power_state(id));
+    let (good, hung) = tokio::join!(ask(&good), ask(&hung));
+    assert!(matches!((good, hung), (Ok(Ok(_)), Err(_))));
 }
 
 #[tokio::test(start_paused = true)]

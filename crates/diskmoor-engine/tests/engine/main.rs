@@ -1,4 +1,5 @@
-//! What the engine does beyond the contract: pacing, grouping, shared reads and telemetry.
+//! What the engine does beyond the contract: pacing, grouping, overtaking, shared reads and
+//! telemetry, and a seeded simulation of them all.
 //! Tests that need only one thread run on a paused clock, so times are exact and cost nothing.
 #![allow(clippy::unwrap_used)]
 
@@ -10,4 +11,5 @@ mod model;
 mod model_driver;
 mod pacing;
 mod reads;
+mod simulation;
 mod telemetry;

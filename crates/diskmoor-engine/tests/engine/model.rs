@@ -24,6 +24,7 @@ pub(crate) struct Write {
     /// Such as `force d1 a1`.
     pub(crate) line: String,
     pub(crate) was_stopped: bool,
+    pub(crate) at: Instant,
 }
 
 #[derive(Debug, Default)]
@@ -121,6 +122,19 @@ impl Model {
 
     pub(crate) fn hang_zone(&mut self, zone: char, time: Duration) {
         self.hung_zones.insert(zone, Instant::now() + time);
+    }
+
+    /// Drops every fault that has been set up and has not struck yet.
+    pub(crate) fn end_trouble(&mut self) {
+        self.slow_disks.clear();
+        self.lost_replies.clear();
+        self.refusals.clear();
+    }
+
+    /// The last writes to `disk`, latest first, to explain a violation.
+    pub(crate) fn recent_writes(&self, disk: &DiskId) -> Vec<String> {
+        let writes = self.writes.iter().rev().filter(|write| write.line.contains(disk.as_str()));
+        writes.take(4).map(|write| format!("{} {:?} ago", write.line, write.at.elapsed())).collect()
     }
 
     pub(crate) fn lines(&self) -> Vec<&str> {

@@ -23,7 +23,7 @@ pub(crate) enum Style {
     Serial,
     /// One write carries many changes, as on Azure.
     Grouping,
-    /// Many writes at once, and a detach can abort an attach, as on AWS.
+    /// Many writes at once, a detach can abort an attach, and lists span zones, as on AWS.
     Parallel,
 }
 
@@ -33,6 +33,7 @@ pub(crate) enum Flaw {
     ReportsDetachesEarly,
     HidesHolders,
     PausesBeforeSending,
+    NeverLetsGo,
 }
 
 #[derive(Debug)]
@@ -110,15 +111,20 @@ impl ModelDriver {
             };
             let line = format!("{verb} {disk} {on}");
             if goal.is_attach() && !holders.is_empty() {
-                model.violations.push(format!("second holder: {line}, held by {holders:?}"));
+                let writes = model.recent_writes(disk);
+                model.violations.push(format!("second holder: {line} after {writes:?}"));
             }
-            model.writes.push(Write { line, was_stopped: model.stopped.contains(on) });
+            model.writes.push(Write {
+                line,
+                was_stopped: model.stopped.contains(on),
+                at: Instant::now(),
+            });
             let is_needed = match state {
                 None => goal.is_attach(),
                 Some(AttachState::Detaching) => goal.is_forced(),
                 Some(_) => !goal.is_attach(),
             };
-            if is_needed {
+            if is_needed && (goal.is_attach() || self.flaw != Some(Flaw::NeverLetsGo)) {
                 model.begin(on, disk, goal.is_attach());
             }
             is_lost |= model.lost_replies.remove(disk);
@@ -184,6 +190,10 @@ impl Driver for ModelDriver {
             Ok(read)
         };
         self.calls.read("get", &[], request).await
+    }
+
+    fn split_instances(&self, ids: Vec<InstanceId>) -> Vec<Vec<InstanceId>> {
+        if self.style == Style::Parallel { vec![ids] } else { split_by(ids, zone) }
     }
 
     async fn list_instances(
