@@ -8,7 +8,6 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Result};
 use diskmoor_engine::{Calls, Charge};
 use diskmoor_io::http::Pages;
-use futures::{StreamExt, stream};
 
 use crate::{
     auth::signed_with,
@@ -20,11 +19,9 @@ use crate::{
 };
 
 /// The most values that EC2 takes in the filters of one request.
-const FILTER_VALUES: usize = 200;
+pub(crate) const FILTER_VALUES: usize = 200;
 /// Room for all that one filter can match, so that a second page is the exception.
 const PAGE_SIZE: i32 = 500;
-/// Bounds the memory that the answers to one large question take.
-const LISTS_AT_ONCE: usize = 4;
 
 #[derive(Debug)]
 pub(crate) struct Client {
@@ -78,12 +75,12 @@ impl Client {
         self.one(id.as_str()).await
     }
 
-    /// Those that could be listed. Nothing follows from a miss.
+    /// Lists up to [`FILTER_VALUES`] of them. Nothing follows from a miss.
     pub(crate) async fn instances(&self, ids: &[InstanceId]) -> Result<Vec<Instance>> {
         self.many(ids.iter().map(InstanceId::to_string).collect()).await
     }
 
-    /// Those that could be listed. Nothing follows from a miss.
+    /// Lists up to [`FILTER_VALUES`] of them. Nothing follows from a miss.
     pub(crate) async fn volumes(&self, ids: &[DiskId]) -> Result<Vec<Volume>> {
         self.many(ids.iter().map(DiskId::to_string).collect()).await
     }
@@ -146,27 +143,9 @@ impl Client {
     }
 
     async fn many<T: Described>(&self, ids: Vec<String>) -> Result<Vec<T>> {
-        let lists: Vec<_> = (ids.chunks(FILTER_VALUES))
-            .map(|chunk| self.all_pages::<T>(Selection::Filter(chunk)))
-            .collect();
-        let mut lists = stream::iter(lists).buffer_unordered(LISTS_AT_ONCE);
         let wanted: BTreeSet<_> = ids.iter().map(String::as_str).collect();
-        let mut found = Vec::with_capacity(ids.len());
-        while let Some(list) = lists.next().await {
-            match list {
-                Ok(items) => found.extend(items.into_iter().filter(|it| wanted.contains(it.id()))),
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        ErrorKind::Throttled | ErrorKind::Unauthenticated
-                    ) =>
-                {
-                    return Err(error);
-                }
-                // In a zone's outage filters fail, while IDs from the other zones can be read.
-                Err(error) => tracing::debug!(%error, "a list failed, so its IDs are read singly"),
-            }
-        }
+        let mut found = self.all_pages::<T>(Selection::Filter(&ids)).await?;
+        found.retain(|item| wanted.contains(item.id()));
         Ok(found)
     }
 

@@ -14,7 +14,7 @@ use diskmoor_engine::{
 
 use crate::{
     account::Account,
-    client::Client,
+    client::{Client, FILTER_VALUES},
     device::Devices,
     error, id,
     operation::Operation,
@@ -91,6 +91,12 @@ impl AwsDriver {
     }
 }
 
+/// Splits `ids` into as many as one filter takes. An ID does not show its zone, so one zone's outage
+/// can fail or stall any list. The engine then reads singly, which works for the other zones.
+fn filters_of<Id: Clone>(ids: &[Id]) -> Vec<Vec<Id>> {
+    ids.chunks(FILTER_VALUES).map(<[Id]>::to_vec).collect()
+}
+
 #[async_trait]
 impl Driver for AwsDriver {
     type Instance = Instance;
@@ -107,6 +113,7 @@ impl Driver for AwsDriver {
             operation_polls: Schedule::every(POLL_INTERVAL),
             state_polls: Schedule::every(POLL_INTERVAL),
             busy_read_spacing: Duration::from_millis(300),
+            lists_at_once: 4,
             stale_window: view::STALE_WINDOW,
             aborts_attach: true,
             ..Profile::new(capabilities)
@@ -145,6 +152,10 @@ impl Driver for AwsDriver {
         Ok(found.map_or(Presence::Gone, view::instance_presence))
     }
 
+    fn split_instances(&self, instances: Vec<InstanceId>) -> Vec<Vec<InstanceId>> {
+        filters_of(&instances)
+    }
+
     async fn list_instances(
         &self,
         instances: &[InstanceId],
@@ -158,6 +169,10 @@ impl Driver for AwsDriver {
     async fn read_disk(&self, disk: &DiskId, _: Purpose) -> Result<Presence<Volume>> {
         let found = self.look_up(|| self.client.volume(disk)).await?;
         Ok(found.map_or(Presence::Gone, view::volume_presence))
+    }
+
+    fn split_disks(&self, disks: Vec<DiskId>) -> Vec<Vec<DiskId>> {
+        filters_of(&disks)
     }
 
     async fn list_disks(

@@ -152,6 +152,10 @@ impl Driver for AzureDriver {
         Ok(read)
     }
 
+    fn split_instances(&self, instances: Vec<InstanceId>) -> Vec<Vec<InstanceId>> {
+        inventory::split_vms(instances)
+    }
+
     async fn list_instances(
         &self,
         instances: &[InstanceId],
@@ -175,6 +179,10 @@ impl Driver for AzureDriver {
             self.check_location(&disk.place)?;
         }
         Ok(read)
+    }
+
+    fn split_disks(&self, disks: Vec<DiskId>) -> Vec<Vec<DiskId>> {
+        inventory::split_disks(disks)
     }
 
     async fn list_disks(

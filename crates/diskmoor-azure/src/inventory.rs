@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use diskmoor_core::{ErrorKind, PowerState, Result};
-use futures::{StreamExt, stream};
+use diskmoor_core::{DiskId, InstanceId, PowerState, Result};
+use diskmoor_engine::split_by;
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -18,32 +18,37 @@ use crate::{
 
 /// For fewer than this, single reads cost no more than a list may.
 const WORTH_A_LIST: usize = 4;
-/// How many listings run at once.
-const LISTINGS_AT_ONCE: usize = 8;
 
-/// Those of `paths` that lists show as not stopped. Without `with_disks`, some have only power.
-pub(crate) async fn vms(client: &Client, paths: Vec<VmPath>, with_disks: bool) -> Result<Vec<Vm>> {
-    let mut sets: BTreeMap<(Group, String), BTreeSet<VmPath>> = BTreeMap::new();
-    let mut subscriptions: BTreeMap<String, BTreeSet<VmPath>> = BTreeMap::new();
-    for path in paths {
-        let wanted = match &path.kind {
-            VmKind::Member { set, .. } => {
-                sets.entry((path.group.clone(), set.clone())).or_default()
-            }
-            VmKind::Named(_) => subscriptions.entry(path.group.subscription.clone()).or_default(),
-        };
-        wanted.insert(path);
+/// Splits `ids` by the list that shows their power: a scale set's, or else a subscription's.
+pub(crate) fn split_vms(ids: Vec<InstanceId>) -> Vec<Vec<InstanceId>> {
+    split_by(ids, |id| {
+        VmPath::parse(id.as_str()).ok().map(|VmPath { group, kind }| match kind {
+            VmKind::Member { set, .. } => (group.subscription, Some((group.name, set))),
+            VmKind::Named(_) => (group.subscription, None),
+        })
+    })
+}
+
+/// Splits `ids` by resource group.
+pub(crate) fn split_disks(ids: Vec<DiskId>) -> Vec<Vec<DiskId>> {
+    split_by(ids, |id| DiskPath::parse(id.as_str()).ok().map(|path| path.group))
+}
+
+/// Those of `wanted`, one part of [`split_vms`], that lists show as not stopped. Without
+/// `with_disks`, some have only power.
+pub(crate) async fn vms(
+    client: &Client,
+    wanted: BTreeSet<VmPath>,
+    with_disks: bool,
+) -> Result<Vec<Vm>> {
+    let Some(VmPath { group, kind }) = wanted.first().cloned() else { return Ok(Vec::new()) };
+    match kind {
+        VmKind::Member { set, .. } => {
+            let found = pick(client.members(&group, &set)?, wanted, vm_path).await?;
+            Ok(believable(found.into_values()))
+        }
+        VmKind::Named(_) => named_vms(client, &group.subscription, wanted, with_disks).await,
     }
-    let members = sets.into_iter().map(|((group, set), wanted)| async move {
-        let found = pick(client.members(&group, &set)?, wanted, vm_path).await?;
-        Ok(believable(found.into_values()))
-    });
-    let named = subscriptions.into_iter().map(|(subscription, wanted)| async move {
-        named_vms(client, &subscription, wanted, with_disks).await
-    });
-    let mut found = gather(members.collect()).await?;
-    found.extend(gather(named.collect()).await?);
-    Ok(found)
 }
 
 /// Azure lists these VMs' power by subscription, and their disks by group.
@@ -77,16 +82,13 @@ fn believable(listed: impl Iterator<Item = wire::Vm>) -> Vec<Vm> {
     vms
 }
 
-/// Those of `paths` that lists show as held.
-pub(crate) async fn disks(client: &Client, paths: Vec<DiskPath>) -> Result<Vec<Disk>> {
-    let groups = by_group(paths.into_iter(), |path| &path.group);
-    let listings = groups.into_iter().map(|(group, wanted)| async move {
-        let path = |disk: &wire::Disk| DiskPath::parse(&disk.id).ok();
-        let found = pick(client.disks(&group)?, wanted, path).await?.into_values();
-        let disks = found.filter_map(|disk| Disk::new(disk).ok());
-        Ok(disks.filter(|disk| !disk.holders.is_empty()).collect())
-    });
-    gather(listings.collect()).await
+/// Those of `wanted`, one part of [`split_disks`], that a list shows as held.
+pub(crate) async fn disks(client: &Client, wanted: BTreeSet<DiskPath>) -> Result<Vec<Disk>> {
+    let Some(group) = wanted.first().map(|path| path.group.clone()) else { return Ok(Vec::new()) };
+    let path = |disk: &wire::Disk| DiskPath::parse(&disk.id).ok();
+    let found = pick(client.disks(&group)?, wanted, path).await?.into_values();
+    let disks = found.filter_map(|disk| Disk::new(disk).ok());
+    Ok(disks.filter(|disk| !disk.holders.is_empty()).collect())
 }
 
 fn vm_path(vm: &wire::Vm) -> Option<VmPath> {
@@ -119,24 +121,6 @@ async fn pick<T: DeserializeOwned, P: Ord>(
     {
         pages_left -= 1;
         found.extend(page.into_iter().filter_map(|item| Some((wanted.take(&path(&item)?)?, item))));
-    }
-    Ok(found)
-}
-
-/// Runs the listings. One that fails finds nothing, unless every other request would fail too.
-async fn gather<T>(listings: Vec<impl Future<Output = Result<Vec<T>>>>) -> Result<Vec<T>> {
-    let mut results = stream::iter(listings).buffer_unordered(LISTINGS_AT_ONCE);
-    let mut found = Vec::new();
-    while let Some(result) = results.next().await {
-        match result {
-            Ok(items) => found.extend(items),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Unauthenticated) =>
-            {
-                return Err(error);
-            }
-            Err(error) => tracing::debug!(%error, "a list failed; reading singly"),
-        }
     }
     Ok(found)
 }

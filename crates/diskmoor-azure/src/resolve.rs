@@ -7,12 +7,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
 use diskmoor_core::{Error, ErrorKind, Presence, Result};
 use diskmoor_io::expiring::ExpiringMap;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::{Mutex, OnceCell},
+    time::Instant,
+};
 
 use crate::{
     client::{Client, Listing},
@@ -39,9 +43,9 @@ pub(crate) struct Nodes {
     name_of: ExpiringMap<VmPath, String>,
     own_names: ExpiringMap<String, ()>,
     /// Held while it is filled, so that a burst of names shares its lists.
-    directory: Mutex<Option<Directory>>,
+    directory: Mutex<Option<Arc<Directory>>>,
     /// The same for the whole subscription.
-    wide_directory: Mutex<Option<Directory>>,
+    wide_directory: Mutex<Option<Arc<Directory>>>,
 }
 
 /// What lists say about the machines of a group or a subscription.
@@ -56,7 +60,8 @@ struct ScaleSet {
     group: Group,
     name: String,
     prefix: String,
-    is_listed: bool,
+    /// Its members by name. Each set is listed by itself, so one that stalls delays no other.
+    members: OnceCell<BTreeMap<String, BTreeSet<VmPath>>>,
 }
 
 /// The machines that a name may mean.
@@ -230,32 +235,38 @@ impl Nodes {
 impl Directory {
     /// Runs `read` only if the directory in `slot` is older than `since`.
     async fn leads(
-        slot: &Mutex<Option<Self>>,
+        slot: &Mutex<Option<Arc<Self>>>,
         read: impl Future<Output = Result<Self>>,
         client: &Client,
         node: &str,
         since: Instant,
     ) -> Result<Leads> {
-        let mut slot = slot.lock().await;
-        let directory = match slot.take().filter(|directory| directory.began >= since) {
-            Some(directory) => slot.insert(directory),
-            None => slot.insert(read.await?),
+        let directory = {
+            let mut slot = slot.lock().await;
+            match slot.clone().filter(|directory| directory.began >= since) {
+                Some(directory) => directory,
+                None => Arc::clone(slot.insert(Arc::new(read.await?))),
+            }
         };
         let mut guessed = BTreeSet::new();
-        for set in &mut directory.sets {
+        for set in &directory.sets {
             let Some(number) = number_in_node_name(node, &set.prefix) else { continue };
             let kind = VmKind::Member { set: set.name.clone(), number };
             guessed.insert(VmPath { group: set.group.clone(), kind });
-            if !set.is_listed {
+            let listing = client.members(&set.group, &set.name)?;
+            let list = || async {
+                let mut members = BTreeMap::new();
                 // The guess is read anyway if this fails, as it does for a set just deleted.
-                let members = client.members(&set.group, &set.name)?;
-                if let Err(error) = index(members, &mut directory.by_name).await {
+                if let Err(error) = index(listing, &mut members).await {
                     tracing::debug!(%error, "cannot list a scale set");
                 }
-                set.is_listed = true;
-            }
+                members
+            };
+            set.members.get_or_init(list).await;
         }
-        Ok(Leads { listed: directory.by_name.get(node).cloned().unwrap_or_default(), guessed })
+        let members = directory.sets.iter().filter_map(|set| set.members.get());
+        let listed = members.chain([&directory.by_name]).filter_map(|by_name| by_name.get(node));
+        Ok(Leads { listed: listed.flatten().cloned().collect(), guessed })
     }
 
     async fn read(
@@ -286,7 +297,12 @@ impl ScaleSet {
         let profile = properties.virtual_machine_profile.and_then(|profile| profile.os_profile);
         let prefix = profile.and_then(|profile| profile.computer_name_prefix);
         let group = id.as_deref().and_then(Group::of_resource).unwrap_or_else(|| home.clone());
-        Some(Self { group, prefix: prefix.unwrap_or_else(|| name.clone()), name, is_listed: false })
+        Some(Self {
+            group,
+            prefix: prefix.unwrap_or_else(|| name.clone()),
+            name,
+            members: OnceCell::new(),
+        })
     }
 }
 

@@ -8,8 +8,8 @@ use diskmoor_core::{
     PowerState, Presence, Result, Scope,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskRead, Driver, Earlier, Goal, Intent, Link, Profile, Progress,
-    Purpose, Schedule, SharedReads,
+    Calls, Change, Charge, DiskRead, Driver, Earlier, Goal, Intent, Link, OwnOperations, Profile,
+    Progress, Purpose, Schedule, SharedReads,
 };
 
 use crate::{
@@ -30,11 +30,12 @@ use crate::{
 pub(crate) struct GceDriver {
     client: Client,
     resolver: Resolver,
+    own_operations: OwnOperations,
 }
 
 impl GceDriver {
     pub(crate) fn new(client: Client, config: Config) -> Self {
-        Self { client, resolver: Resolver::new(config) }
+        Self { client, resolver: Resolver::new(config), own_operations: OwnOperations::default() }
     }
 }
 
@@ -92,6 +93,10 @@ impl Driver for GceDriver {
         })
     }
 
+    fn split_instances(&self, instances: Vec<InstanceId>) -> Vec<Vec<InstanceId>> {
+        inventory::split(Kind::Instance, instances)
+    }
+
     async fn list_instances(
         &self,
         instances: &[InstanceId],
@@ -110,6 +115,10 @@ impl Driver for GceDriver {
             Some((resource, answer)) => Presence::Present(Disk::new(resource, answer)?),
             None => Presence::Gone,
         })
+    }
+
+    fn split_disks(&self, disks: Vec<DiskId>) -> Vec<Vec<DiskId>> {
+        inventory::split(Kind::Disk, disks)
     }
 
     async fn list_disks(
@@ -160,7 +169,7 @@ impl Driver for GceDriver {
     }
 
     async fn earlier_work(&self, instance: &Instance, intent: Intent) -> Result<Earlier> {
-        operation::earlier_work(&self.client, instance, intent).await
+        operation::earlier_work(&self.client, &self.own_operations, instance, intent).await
     }
 
     fn write_charges(&self, instance: &Instance, _: &[Change<Self>]) -> Vec<Charge> {
@@ -197,7 +206,8 @@ impl Driver for GceDriver {
         };
         let accepted = accepted.map_err(|error| error::name_holders(error, &id, &users))?;
         let zone = vm.place.clone();
-        Ok(Some(Operation { zone, accepted, instance: id, attachment, users }))
+        let _own = self.own_operations.add(&accepted.name);
+        Ok(Some(Operation { zone, accepted, instance: id, attachment, users, _own }))
     }
 
     async fn poll(&self, operation: &mut Operation, _: &dyn SharedReads<Self>) -> Result<Progress> {

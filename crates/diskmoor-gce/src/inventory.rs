@@ -1,14 +1,14 @@
 //! Reads of one resource, which can prove it gone, and of many, which cannot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use diskmoor_core::{Error, ErrorKind, Result};
-use futures::{StreamExt, stream};
+use diskmoor_engine::split_by;
 
 use crate::{
     client::Client,
     error,
-    id::{self, Place, Resource},
+    id::{self, Kind, Place, Resource},
     wire::Named,
 };
 
@@ -16,7 +16,6 @@ use crate::{
 const FILTER_BYTES: usize = 1500;
 /// With more filters than this, listing the whole zone is likely to take fewer requests.
 const FEW_FILTERS: usize = 4;
-const LISTS_AT_ONCE: usize = 8;
 
 /// Reads `wanted`, and says what Compute calls it. `None` is proof that it does not exist.
 pub(crate) async fn one<T: Named>(
@@ -53,28 +52,24 @@ async fn by_filter<T: Named>(client: &Client, wanted: &Resource) -> Result<Optio
     Ok(found)
 }
 
-/// Lists the zones and regions that hold several of `ids`, and returns those that it finds there.
-/// A list that fails leaves its remainder to single reads, unless they would fail alike.
+/// Splits `ids` by zone or region. Each has its own lists, and can fail by itself.
+pub(crate) fn split<Id: AsRef<str>>(kind: Kind, ids: Vec<Id>) -> Vec<Vec<Id>> {
+    split_by(ids, |id| Resource::from_link(kind, id.as_ref()).ok().map(|found| found.place))
+}
+
+/// Lists the zone or region that `ids` share, and returns those that it finds there.
 pub(crate) async fn many<T: Named>(
     client: &Client,
     ids: &[impl AsRef<str> + Sync],
 ) -> Result<Vec<(Resource, T)>> {
-    let mut by_place = BTreeMap::<Place, BTreeSet<String>>::new();
+    let Some(first) = ids.first() else { return Ok(Vec::new()) };
+    let place = Resource::from_link(T::KIND, first.as_ref())?.place;
+    let mut search = Search { place, missing: BTreeSet::new(), found: Vec::new() };
     for id in ids {
-        let Resource { place, name, .. } = Resource::from_link(T::KIND, id.as_ref())?;
-        by_place.entry(place).or_default().insert(name);
+        search.missing.insert(Resource::from_link(T::KIND, id.as_ref())?.name);
     }
-    let searches: Vec<_> = by_place
-        .into_iter()
-        .filter(|(_, names)| names.len() > 1)
-        .map(|(place, missing)| Search { place, missing, found: Vec::new() }.run(client))
-        .collect();
-    let mut searches = stream::iter(searches).buffer_unordered(LISTS_AT_ONCE);
-    let mut found = Vec::new();
-    while let Some(of_place) = searches.next().await {
-        found.extend(of_place?);
-    }
-    Ok(found)
+    search.list(client).await?;
+    Ok(search.found)
 }
 
 struct Search<T> {
@@ -84,16 +79,6 @@ struct Search<T> {
 }
 
 impl<T: Named> Search<T> {
-    async fn run(mut self, client: &Client) -> Result<Vec<(Resource, T)>> {
-        if let Err(error) = self.list(client).await {
-            if matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Unauthenticated) {
-                return Err(error);
-            }
-            tracing::debug!(%error, place = %self.place, "a list failed; reading singly");
-        }
-        Ok(self.found)
-    }
-
     async fn list(&mut self, client: &Client) -> Result<()> {
         let place = self.place.clone();
         let mut pages_left = name_filters(&self.missing).len();

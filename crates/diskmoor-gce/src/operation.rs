@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use diskmoor_core::{Attachment, InstanceId, Result};
-use diskmoor_engine::{Earlier, Intent, Progress};
+use diskmoor_engine::{Earlier, Intent, OwnOperation, OwnOperations, Progress};
 use tokio::time::timeout;
 
 use crate::{client::Client, error, id::Place, view::Instance, wire};
 
-/// How long one round waits for others' operations. On an idle VM one takes 3 to 4 seconds.
+/// How long one read waits for others' operations. On an idle VM one takes 3 to 4 seconds.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A read older than this is made again before a detach is sent on its word.
 const FRESH: Duration = Duration::from_millis(500);
@@ -24,6 +24,7 @@ pub(crate) struct Operation {
     pub(crate) attachment: Option<Attachment>,
     /// The disk's holders when the attach was sent.
     pub(crate) users: Vec<InstanceId>,
+    pub(crate) _own: OwnOperation,
 }
 
 impl Operation {
@@ -53,9 +54,10 @@ impl Operation {
 /// overturn what was just read. An attach that is about to be sent needs no such check: Compute
 /// refuses it if it comes second.
 ///
-/// None of them is one that the engine is following, since it runs one round at a time on an instance.
+/// An operation that we are following is known to be for another disk, so it does not count.
 pub(crate) async fn earlier_work(
     client: &Client,
+    own: &OwnOperations,
     instance: &Instance,
     intent: Intent,
 ) -> Result<Earlier> {
@@ -68,6 +70,7 @@ pub(crate) async fn earlier_work(
     let take = |page: Vec<wire::Operation>| {
         pending.extend(page.into_iter().filter(|operation| {
             !operation.is_done()
+                && !own.contains(&operation.name)
                 && operation.target_id.as_ref().is_none_or(|id| *id == target)
                 && matches!(
                     operation.operation_type.as_deref(),

@@ -1,9 +1,13 @@
-//! From what a caller wrote to the one spelling, within the pinned scope.
+//! From what a caller wrote to the canonical ID, within the pinned scope.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use diskmoor_core::{Error, ErrorKind, Result};
-use tokio::sync::Mutex;
+use diskmoor_io::lock;
+use tokio::sync::OnceCell;
 
 use crate::{
     client::Client,
@@ -16,8 +20,9 @@ use crate::{
 #[derive(Debug)]
 pub(crate) struct Resolver {
     pub(crate) config: Config,
-    /// Project IDs by project number. Neither ever changes.
-    projects: Mutex<BTreeMap<String, String>>,
+    /// Project IDs by project number. Neither ever changes. Each has a cell of its own, so that a
+    /// look-up which stalls delays no other project.
+    projects: Mutex<BTreeMap<String, Arc<OnceCell<String>>>>,
 }
 
 impl Resolver {
@@ -108,13 +113,13 @@ impl Resolver {
         if !id::is_number(project) {
             return Ok(project.to_owned());
         }
-        let mut known = self.projects.lock().await;
-        if let Some(id) = known.get(project) {
-            return Ok(id.clone());
-        }
-        let id = id::checked_project(&client.project_id(project).await?)
-            .map_err(|why| Error::new(ErrorKind::Other, format!("in Compute's answer, {why}")))?;
-        known.insert(project.to_owned(), id.clone());
-        Ok(id)
+        let cell = Arc::clone(lock(&self.projects).entry(project.to_owned()).or_default());
+        let look_up = || async {
+            id::checked_project(&client.project_id(project).await?)
+                .map_err(|why| Error::new(ErrorKind::Other, format!("in Compute's answer, {why}")))
+        };
+        // Numbers that name no project must not pile up.
+        let id = cell.get_or_try_init(look_up).await;
+        id.cloned().inspect_err(|_| _ = lock(&self.projects).remove(project))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use diskmoor_core::{AttachState, DiskId, InstanceId, Presence, Result};
+use diskmoor_core::{AttachState, DiskId, InstanceId, PowerState, Presence, Result};
 use diskmoor_engine::{Change, Driver, Earlier, Goal, Link, Purpose};
 use diskmoor_io::expiring::ExpiringMap;
 use serde_json::json;
@@ -110,9 +110,15 @@ impl Writer {
             // Cinder first. Nova lists a volume before it reserves it, so a reservation that a
             // later read of Nova does not show belongs to no attach under way.
             let volume = reads.read_disk(disk, Purpose::Change).await?.present();
+            let asked = Instant::now();
             let Presence::Present(server) = reads.read_instance(id, Purpose::Change).await? else {
                 return Ok(Remedy::ReadAgain);
             };
+            // This read replaces the engine's power reading, so it must meet the same conditions.
+            let is_stopped = server.power == PowerState::Stopped && asked.elapsed() < SETTLE_LIMIT;
+            if matches!(goal, Goal::Detach(options) if options.only_if_stopped) && !is_stopped {
+                return Ok(Remedy::ReadAgain);
+            }
             let busy = admit::admit(&server, None, goal.is_attach()).is_err();
             if busy || view::link(&server, disk, volume.as_ref())? != Link::Broken {
                 return Ok(Remedy::ReadAgain);

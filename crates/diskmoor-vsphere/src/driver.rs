@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use diskmoor_core::{
-    AttachOptions, Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId, InstanceStatus,
+    AttachOptions, Capabilities, DiskId, DiskStatus, ErrorKind, InstanceId, InstanceStatus,
     PowerState, Presence, Result, Scope,
 };
 use diskmoor_engine::{
     Calls, Change, Charge, DiskRead, Driver, Earlier, Intent, Link, Profile, Progress, Purpose,
-    Schedule, SharedReads,
+    Schedule, SharedReads, split_by,
 };
 use futures::future::join_all;
 
@@ -75,9 +75,10 @@ impl Driver for VsphereDriver {
         Ok(self.directory.resolve(parse_instance(instance)?).await?.instance_id())
     }
 
-    async fn resolve_disk(&self, disk: &DiskId, _: Option<&InstanceId>) -> Result<DiskId> {
+    async fn resolve_disk(&self, disk: &DiskId, instance: Option<&InstanceId>) -> Result<DiskId> {
+        let near = instance.and_then(|id| self.directory.vcenter_of(parse_instance(id).ok()?));
         match DiskName::parse(disk)? {
-            DiskName::Path(path) => Ok(self.directory.true_path(path).await?.id()),
+            DiskName::Path(path) => Ok(self.directory.true_path(path, near).await?.id()),
             name => Ok(name.id()),
         }
     }
@@ -88,6 +89,10 @@ impl Driver for VsphereDriver {
         purpose: Purpose,
     ) -> Result<Presence<Instance>> {
         self.directory.read(parse_instance(instance)?, purpose).await
+    }
+
+    fn split_instances(&self, instances: Vec<InstanceId>) -> Vec<Vec<InstanceId>> {
+        split_by(instances, |id| self.directory.vcenter_of(parse_instance(id).ok()?))
     }
 
     async fn list_instances(
@@ -105,20 +110,24 @@ impl Driver for VsphereDriver {
         found.unwrap_or_else(|| Err(unavailable("the disk was not read")))
     }
 
+    fn split_disks(&self, disks: Vec<DiskId>) -> Vec<Vec<DiskId>> {
+        // Disks on one datastore share the search for holders. A first class disk's ID shows none.
+        split_by(disks, |id| match DiskName::parse(id) {
+            Ok(DiskName::Path(path)) => Some(path.datastore),
+            _ => None,
+        })
+    }
+
     async fn list_disks(
         &self,
         disks: &[DiskId],
         _: Purpose,
     ) -> Result<BTreeMap<DiskId, Presence<Disk>>> {
-        let mut found = BTreeMap::new();
-        for (id, disk) in disks.iter().zip(read_disks(&self.directory, disks).await) {
-            match disk {
-                Ok(disk) => _ = found.insert(id.clone(), disk),
-                Err(error) if concerns_every_request(&error) => return Err(error),
-                Err(_) => {}
-            }
+        let read = read_disks(&self.directory, disks).await;
+        if let Some(Err(error)) = read.first().filter(|_| read.iter().all(Result::is_err)) {
+            return Err(error.clone());
         }
-        Ok(found)
+        Ok(disks.iter().zip(read).filter_map(|(id, disk)| Some((id.clone(), disk.ok()?))).collect())
     }
 
     fn power(&self, instance: &Instance) -> PowerState {
@@ -169,9 +178,12 @@ impl Driver for VsphereDriver {
         admit::admit(instance, change)
     }
 
-    /// A task does not say which disk it is about, so any that changes the VM counts.
+    /// A task does not say which disk it is about, so any that changes the VM counts, except one
+    /// that we are following: that is known to be for other disks.
     async fn earlier_work(&self, instance: &Instance, intent: Intent) -> Result<Earlier> {
-        let mut tasks = instance.vm.tasks.iter().filter(|task| task.changes_disks());
+        let mut tasks = (instance.vm.tasks.iter()).filter(|task| {
+            task.changes_disks() && !instance.vcenter.own_tasks.contains(&task.reference.id)
+        });
         let only_confirms = intent == Intent { confirms: true, ..Intent::default() };
         Ok(if only_confirms {
             Earlier::None
@@ -241,8 +253,4 @@ impl Driver for VsphereDriver {
             self.directory.vcenters.iter().map(|vcenter| close(vcenter)).collect();
         join_all(closing).await;
     }
-}
-
-fn concerns_every_request(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Throttled | ErrorKind::Unauthenticated)
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use diskmoor_core::{AttachOptions, DiskId, Error, Result};
-use diskmoor_engine::{Change, Driver, Goal};
+use diskmoor_engine::{Change, Driver, Goal, OwnOperation};
 
 use crate::{
     admit::{datastore_for, disk_mode},
@@ -23,6 +23,7 @@ use crate::{
 pub(crate) struct Operation {
     pub(crate) vcenter: Arc<Vcenter>,
     pub(crate) task: Ref,
+    _own: OwnOperation,
     pub(crate) vm: Uuid,
     /// The VM's `changeVersion` when the task was planned.
     pub(crate) planned_on: String,
@@ -75,7 +76,8 @@ pub(crate) async fn send(
         _ => None,
     };
     let (vcenter, vm) = (instance.vcenter.clone(), instance.uuid);
-    Ok(Some(Operation { vcenter, task, vm, planned_on: version, adds }))
+    let _own = vcenter.own_tasks.add(&task.id);
+    Ok(Some(Operation { vcenter, task, _own, vm, planned_on: version, adds }))
 }
 
 fn unsent(error: Error) -> Error {

@@ -3,7 +3,7 @@
 //! A remembered reference is only a guess, which each read checks. Absence is never remembered.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -14,7 +14,7 @@ use diskmoor_io::lock;
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use tokio::time::Instant;
 
-use super::{Vcenter, records::Census};
+use super::{Vcenter, all_vcenters::ask_all, records::Census};
 use crate::{
     client::HEAVY_PAGE,
     error::{conflict, invalid, unavailable},
@@ -128,23 +128,29 @@ impl Directory {
         }
     }
 
-    /// Reads those of `uuids` whose place is known and that raise no doubt.
+    /// The index of the vCenter in which the VM was last seen.
+    pub(crate) fn vcenter_of(&self, uuid: Uuid) -> Option<usize> {
+        self.guess(uuid).map(|(index, _)| index)
+    }
+
+    /// Reads those of `uuids` that are known to be in the first one's vCenter, and raise no doubt.
     pub(crate) async fn list(&self, uuids: &[Uuid], purpose: Purpose) -> Result<Vec<Instance>> {
-        let mut by_vcenter = BTreeMap::<_, Vec<_>>::new();
-        for (uuid, (index, reference)) in uuids.iter().filter_map(|u| Some((*u, self.guess(*u)?))) {
-            by_vcenter.entry(index).or_default().push((uuid, reference));
-        }
-        let mut batches = Vec::new();
-        for (index, vms) in &by_vcenter {
-            batches.extend(vms.chunks(HEAVY_PAGE).map(|vms| self.read_batch(*index, vms, purpose)));
-        }
+        let Some(index) = uuids.first().and_then(|uuid| self.vcenter_of(*uuid)) else {
+            return Ok(Vec::new());
+        };
+        let reference =
+            |uuid| self.guess(uuid).filter(|place| place.0 == index).map(|place| place.1);
+        let vms: Vec<_> =
+            uuids.iter().filter_map(|uuid| Some((*uuid, reference(*uuid)?))).collect();
+        let batches: Vec<_> =
+            vms.chunks(HEAVY_PAGE).map(|vms| self.read_batch(index, vms, purpose)).collect();
         let mut instances =
             stream::iter(batches).buffer_unordered(BATCHES_AT_ONCE).try_concat().await?;
         let off = instances.iter().filter(|instance| instance.is_off()).count();
         if purpose != Purpose::Change && off > 0 {
             // A few are read again singly. For many, one list shows which have copies.
             let censuses = match off > SEARCHES as usize {
-                true => self.censuses(RECENT).await.0,
+                true => self.censuses(RECENT, |from, _| from == index).await.0,
                 false => Vec::new(),
             };
             instances.retain(|each| !each.is_off() || places(&censuses, each.uuid).len() == 1);
@@ -288,7 +294,11 @@ impl Directory {
                 return Err(error);
             }
         }
-        let (censuses, list_failure) = self.censuses(age).await;
+        let has_it = |_, census: &Arc<Census>| {
+            [uuid, uuid.swapped()].iter().any(|real| census.by_uuid.contains_key(real))
+                || census.by_instance_uuid.contains_key(&uuid)
+        };
+        let (censuses, list_failure) = self.censuses(age, has_it).await;
         let by_instance_uuid =
             censuses.iter().flatten().find_map(|census| census.by_instance_uuid.get(&uuid));
         for real in [uuid, uuid.swapped()].into_iter().chain(by_instance_uuid.copied()) {
@@ -318,21 +328,25 @@ impl Directory {
         *count <= SEARCHES
     }
 
-    /// A vCenter that fails does not hide what the others have.
+    /// A vCenter that fails or hangs does not hide what the others have.
     async fn ask_indexes(&self, uuid: Uuid) -> (Vec<Place>, Option<Error>) {
-        let answers = join_all(self.vcenters.iter().map(|vcenter| vcenter.search(uuid))).await;
-        let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned());
-        let each = answers.into_iter().map(Result::unwrap_or_default).enumerate();
+        let searches = self.vcenters.iter().map(|vcenter| vcenter.search(uuid)).collect();
+        let (answers, failure) = ask_all(searches, |_, vms: &Vec<Ref>| !vms.is_empty()).await;
+        let each = answers.into_iter().map(Option::unwrap_or_default).enumerate();
         (
             each.flat_map(|(index, vms)| vms.into_iter().map(move |vm| (index, vm))).collect(),
             failure,
         )
     }
 
-    async fn censuses(&self, age: Duration) -> (Vec<Option<Arc<Census>>>, Option<Error>) {
-        let answers = join_all(self.vcenters.iter().map(|vcenter| vcenter.census(age))).await;
-        let failure = answers.iter().find_map(|answer| answer.as_ref().err().cloned());
-        let censuses: Vec<_> = answers.into_iter().map(Result::ok).collect();
+    /// Every vCenter's list of VMs. See [`ask_all`] for `has_it`.
+    async fn censuses(
+        &self,
+        age: Duration,
+        has_it: impl Fn(usize, &Arc<Census>) -> bool,
+    ) -> (Vec<Option<Arc<Census>>>, Option<Error>) {
+        let lists = self.vcenters.iter().map(|vcenter| vcenter.census(age)).collect();
+        let (censuses, failure) = ask_all(lists, has_it).await;
         if failure.is_none() {
             self.forget_the_departed(&censuses);
         }

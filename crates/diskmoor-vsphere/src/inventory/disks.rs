@@ -99,9 +99,18 @@ pub(crate) async fn read_disks(
 }
 
 impl Directory {
-    /// `path` as a VM's devices would spell it.
-    pub(crate) async fn true_path(&self, path: DiskPath) -> Result<DiskPath> {
-        let stores = self.stores_named(&path.datastore).await?;
+    /// `path` as a VM's devices would spell it. If that VM is known to be in the vCenter `near`, and
+    /// that has the datastore, no other vCenter is asked.
+    pub(crate) async fn true_path(&self, path: DiskPath, near: Option<usize>) -> Result<DiskPath> {
+        let mut stores = Vec::new();
+        if let Some(index) = near {
+            let datastores = self.vcenters[index].datastores().await?;
+            let named = datastores.iter().filter(|it| it.in_scope && it.name == path.datastore);
+            stores.extend(named.map(|datastore| (index, Arc::clone(datastore))));
+        }
+        if stores.len() != 1 {
+            stores = self.stores_named(&path.datastore).await?;
+        }
         let mut spellings = Vec::new();
         for (index, datastore) in &stores {
             spellings.push(self.vcenters[*index].true_path(datastore, path.clone()).await?);

@@ -1,5 +1,6 @@
 //! Finding VMs and disks in the configured vCenters.
 
+mod all_vcenters;
 mod census;
 mod datastores;
 mod directory;
@@ -10,6 +11,7 @@ mod shared_read;
 
 use std::sync::{Arc, Mutex};
 
+use diskmoor_engine::OwnOperations;
 use diskmoor_io::expiring::ExpiringMap;
 
 pub(crate) use directory::{Directory, Instance};
@@ -23,6 +25,8 @@ use shared_read::SharedRead;
 pub(crate) struct Vcenter {
     pub(crate) client: Client,
     pub(crate) tasks: Arc<TaskWatcher>,
+    /// The tasks that we have started and still follow.
+    pub(crate) own_tasks: OwnOperations,
     pub(crate) rest: Option<Rest>,
     /// The datacenters that VMs must be in. Empty allows any.
     pub(crate) datacenters: Vec<String>,
@@ -38,6 +42,7 @@ impl Vcenter {
     pub(crate) fn new(client: Client, datacenters: Vec<String>, second_opinion: bool) -> Self {
         Self {
             tasks: TaskWatcher::new(client.clone()),
+            own_tasks: OwnOperations::default(),
             rest: second_opinion.then(|| Rest::new(client.clone())),
             client,
             datacenters,

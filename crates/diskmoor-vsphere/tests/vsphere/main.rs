@@ -5,6 +5,7 @@ mod disks;
 mod logins;
 mod samples;
 mod scene;
+mod vcenters;
 mod vms;
 mod writes;
 
@@ -59,6 +60,8 @@ fn main() -> ExitCode {
             a_snapshot_chain,
             a_finished_task,
         },
+        #[paused]
+        vcenters::{a_hung_vcenter_holds_up_no_failover_in_another},
         #[paused]
         vms::{
             a_vm_out_of_reach_is_unknown_and_shows_no_disks,
