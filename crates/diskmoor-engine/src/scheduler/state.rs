@@ -308,6 +308,7 @@ impl State {
             let Some(change) = self.changes.get_mut(&earlier) else { continue };
             if change.effect == Effect::Unknown {
                 change.effect = Effect::Settled;
+                self.outcomes.expect(&change.instance, &change.disk, Expected::Free, self.now);
             }
             if change.goal.is_attach() || change.callers.waiting.is_empty() {
                 let error = Error::new(ErrorKind::Conflict, "a forced detach aborted it");

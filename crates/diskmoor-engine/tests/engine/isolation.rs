@@ -198,6 +198,26 @@ async fn an_overtaken_attach_resumes_if_the_forced_detach_is_refused() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stale_read_is_not_believed_after_an_overtaken_detach_has_ended_by_itself() {
+    for seed in 0..40 {
+        let mut driver =
+            ModelDriver::new(Default::default(), Style::Parallel, Tuning::default(), seed);
+        driver.lag = Duration::from_millis(400);
+        driver.model().set("a1", "d1", Attached);
+        driver.model().slow_disks.insert("d1".into(), Duration::from_millis(10));
+        let engine = Engine::new(driver);
+        sleep(SOON).await;
+        let sent = detach(&engine, "a1", "d1", plain());
+        // The detach is over, and has not been polled yet.
+        sleep(Duration::from_millis(200)).await;
+        sent.abort();
+        soon(detach(&engine, "a1", "d1", forced())).await.unwrap();
+        soon(attach(&engine, "a1", "d1")).await.unwrap();
+        assert_eq!(engine.driver().model().lines().last(), Some(&"attach d1 a1"), "seed {seed}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_detach_that_meets_a_401_reads_the_power_again() {
     let engine = engine(Style::Serial);
     let expired = Error::new(ErrorKind::Unauthenticated, "expired").with_retryable(true);
