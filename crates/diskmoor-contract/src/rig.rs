@@ -47,6 +47,11 @@ pub trait Rig: Send + Sync {
         skip("the back end cannot make a disk in another zone")
     }
 
+    /// A new running instance in the zone of [`create_distant_disk`](Self::create_distant_disk).
+    async fn create_distant_instance(&self) -> Step<InstanceId> {
+        skip("the back end cannot make an instance in another zone")
+    }
+
     /// A new running instance that boots from a disk, and that disk.
     async fn create_instance_with_boot_disk(&self) -> Step<(InstanceId, DiskId)> {
         skip("the back end cannot boot an instance from a disk")
@@ -131,6 +136,29 @@ pub trait Rig: Send + Sync {
     /// Starts `fault`, for this rig's providers only.
     async fn inject(&self, fault: Fault) -> Step {
         skip(format_args!("the back end cannot stage the fault {fault:?}"))
+    }
+
+    /// Opts in to the cases of clause 17, which ask this before they make anything. Return `Ok` if
+    /// the rig has any of the next three methods.
+    async fn allow_hangs(&self) -> Step {
+        skip("the back end cannot make one instance, zone or operation hang")
+    }
+
+    /// Until the faults are cleared, no request about `instance` is answered, and neither is a list
+    /// that would include it.
+    async fn stall_instance(&self, _instance: &InstanceId) -> Step {
+        skip("the back end cannot make the requests about one instance hang")
+    }
+
+    /// The same for the zone that `instance` is in, with all its instances and disks.
+    async fn stall_zone_of(&self, _instance: &InstanceId) -> Step {
+        skip("the back end cannot make the requests about one zone hang")
+    }
+
+    /// Once: the next attach or detach of `disk` is accepted and shown as under way, and does not
+    /// finish. A forced detach still works.
+    async fn hang_next_operation(&self, _disk: &DiskId) -> Step {
+        skip("the back end cannot make one operation hang")
     }
 
     /// Ends every fault.

@@ -49,6 +49,11 @@ pub trait Front: Any + Debug + Send {
     /// What points a client at this simulator.
     fn client_config(&self, world: &mut World, endpoint: &Endpoint) -> ClientConfig;
 
+    /// Another name by which requests and answers refer to the instance or disk `id`.
+    fn alias(&self, _world: &World, _id: &str) -> Option<String> {
+        None
+    }
+
     /// Says what kind of request this is, however malformed it may be.
     fn classify(&self, request: &Request) -> Call;
 

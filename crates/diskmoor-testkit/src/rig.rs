@@ -8,7 +8,9 @@ use async_trait::async_trait;
 use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
 use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
 use diskmoor_sim::Simulator;
-use diskmoor_sim::unstable::{Auth, Change, Deletion, DiskSpec, Hold, Phase, Request, Stage};
+use diskmoor_sim::unstable::{
+    Auth, Change, Deletion, DiskSpec, Fate, Hold, InstanceSpec, Phase, Request, Stage,
+};
 
 use crate::{Adapter, Client, Feature, InProcess, faults, in_process::is_paused};
 
@@ -154,6 +156,12 @@ impl<A: Adapter> Rig for SimRig<A> {
         Ok(self.add_disk(&DiskSpec { zone: 1, ..self.adapter.disk_spec() }))
     }
 
+    async fn create_distant_instance(&self) -> Step<InstanceId> {
+        self.need(Feature::Zones)?;
+        let spec = InstanceSpec { zone: 1, ..self.adapter.instance_spec() };
+        Ok(self.with(|stage| stage.add_instance(&spec)).into())
+    }
+
     async fn create_instance_with_boot_disk(&self) -> Step<(InstanceId, DiskId)> {
         let instance = self.create_instance().await?;
         let boot = self.with(|stage| {
@@ -268,6 +276,30 @@ impl<A: Adapter> Rig for SimRig<A> {
     async fn inject(&self, fault: Fault) -> Step {
         self.need(Feature::Fault(fault))?;
         self.with(|stage| faults::inject(stage, fault))
+    }
+
+    async fn allow_hangs(&self) -> Step {
+        Ok(())
+    }
+
+    async fn stall_instance(&self, instance: &InstanceId) -> Step {
+        self.with(|stage| stage.stall_instance(instance.as_str()));
+        Ok(())
+    }
+
+    async fn stall_zone_of(&self, instance: &InstanceId) -> Step {
+        self.with(|stage| {
+            let Some(found) = stage.world.instance(instance.as_str()) else {
+                return fail(format_args!("{instance} does not exist"));
+            };
+            stage.stall_zone(&found.zone.clone());
+            Ok(())
+        })
+    }
+
+    async fn hang_next_operation(&self, disk: &DiskId) -> Step {
+        self.with(|stage| stage.world.plan_fate(Some(disk.as_str()), Fate::Hang));
+        Ok(())
     }
 
     async fn clear_faults(&self) -> Step {

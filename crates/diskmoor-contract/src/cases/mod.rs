@@ -39,6 +39,7 @@ mod c11_abandoned;
 mod c12_errors;
 mod c13_ids;
 mod c14_secrets;
+mod c17_local;
 mod scene;
 mod waiting;
 
@@ -59,6 +60,7 @@ pub fn cases() -> Vec<Case> {
         c12_errors::CASES,
         c13_ids::CASES,
         c14_secrets::CASES,
+        c17_local::CASES,
     ]
     .concat()
 }

@@ -158,7 +158,10 @@ impl MemoryCloud {
 
     /// Ends every fault.
     pub fn clear_faults(&self) {
-        self.world().faults.clear();
+        let mut world = self.world();
+        world.faults.clear();
+        world.stalled.clear();
+        world.hang_next.clear();
         self.0.fault_ended.notify_waiters();
     }
 

@@ -54,9 +54,11 @@ struct MemoryDriver {
 
 impl MemoryDriver {
     /// Carries one request to the cloud, where `serve` learns whether a fault has refused it.
+    /// `about` has the IDs of the instances or disks that the request names.
     async fn exchange<T>(
         &self,
         write: Option<Action>,
+        about: &[impl AsRef<str> + Sync],
         serve: impl FnOnce(&mut World, Result<()>) -> Result<T>,
     ) -> Result<T> {
         let round_trip = async {
@@ -66,7 +68,8 @@ impl MemoryDriver {
                 world.traffic.requests += 1;
                 world.traffic.writes += u64::from(write.is_some());
                 world.traffic.forced += u64::from(write == Some(Action::ForceDetach));
-                (world.traffic.requests, world.has(Fault::Silence))
+                let is_stalled = about.iter().any(|id| world.stalled.contains(id.as_ref()));
+                (world.traffic.requests, is_stalled || world.has(Fault::Silence))
             };
             if silent {
                 return std::future::pending().await;
@@ -112,13 +115,14 @@ impl MemoryDriver {
     async fn read<T>(
         &self,
         call: &'static str,
+        about: &[impl AsRef<str> + Sync],
         serve: impl Fn(&mut World) -> Result<T> + Sync,
     ) -> Result<T> {
         let serve = |world: &mut World, admitted: Result<()>| admitted.and_then(|()| serve(world));
-        self.calls.read(call, &[], || self.exchange(None, serve)).await
+        self.calls.read(call, &[], || self.exchange(None, about, serve)).await
     }
 
-    async fn list<K: Clone + Ord + Sync, V>(
+    async fn list<K: AsRef<str> + Clone + Ord + Sync, V>(
         &self,
         call: &'static str,
         ids: &[K],
@@ -134,7 +138,7 @@ impl MemoryDriver {
                 }
                 Ok(page.iter().map(|id| (id.clone(), read(world, id))).collect::<Vec<_>>())
             };
-            found.extend(self.read(call, serve).await?);
+            found.extend(self.read(call, page, serve).await?);
         }
         Ok(found)
     }
@@ -158,7 +162,7 @@ impl MemoryDriver {
             answer
         };
         let call = if action == Action::Attach { "attach" } else { "detach" };
-        self.calls.write(call, &[], self.exchange(Some(action), serve)).await
+        self.calls.write(call, &[], self.exchange(Some(action), &[instance], serve)).await
     }
 }
 
@@ -232,7 +236,7 @@ impl Driver for MemoryDriver {
     }
 
     async fn read_instance(&self, id: &InstanceId, _: Purpose) -> Result<Presence<InstanceStatus>> {
-        self.read("read_instance", |world| Ok(world.read_instance(id))).await
+        self.read("read_instance", &[id], |world| Ok(world.read_instance(id))).await
     }
 
     async fn list_instances(
@@ -244,7 +248,7 @@ impl Driver for MemoryDriver {
     }
 
     async fn read_disk(&self, id: &DiskId, _: Purpose) -> Result<Presence<DiskStatus>> {
-        self.read("read_disk", |world| Ok(world.read_disk(id))).await
+        self.read("read_disk", &[id], |world| Ok(world.read_disk(id))).await
     }
 
     async fn list_disks(
@@ -313,7 +317,10 @@ impl Driver for MemoryDriver {
     }
 
     async fn poll(&self, ticket: &mut Ticket, _: &dyn SharedReads<Self>) -> Result<Progress> {
-        self.read("poll", |_| Ok(ticket.get().cloned().unwrap_or(Progress::Pending))).await
+        self.read("poll", &[] as &[&str], |_| {
+            Ok(ticket.get().cloned().unwrap_or(Progress::Pending))
+        })
+        .await
     }
 
     async fn clear_leftover(&self, instance: &InstanceId, disk: &DiskStatus) -> Result<()> {

@@ -102,6 +102,12 @@ impl Rig for MemoryRig {
         Ok(disk)
     }
 
+    async fn create_distant_instance(&self) -> Step<InstanceId> {
+        let instance = self.create_instance().await?;
+        self.cloud.set_instance_zone(&instance, "far")?;
+        Ok(instance)
+    }
+
     async fn create_instance_with_boot_disk(&self) -> Step<(InstanceId, DiskId)> {
         let instance = self.create_instance().await?;
         let disk = self.cloud.add_boot_disk(&instance, self.name("boot"))?;
@@ -189,6 +195,30 @@ impl Rig for MemoryRig {
 
     async fn inject(&self, fault: Fault) -> Step {
         self.cloud.inject(fault).or_else(skip)
+    }
+
+    async fn allow_hangs(&self) -> Step {
+        Ok(())
+    }
+
+    async fn stall_instance(&self, instance: &InstanceId) -> Step {
+        self.cloud.world().stalled.insert(instance.to_string());
+        Ok(())
+    }
+
+    async fn stall_zone_of(&self, instance: &InstanceId) -> Step {
+        let world = &mut *self.cloud.world();
+        let zone = world.instance(instance)?.zone.clone();
+        let instances = world.instances.iter().filter(|(_, it)| it.zone == zone);
+        let disks = world.disks.iter().filter(|(_, it)| it.zone == zone);
+        world.stalled.extend(instances.map(|(id, _)| id.to_string()));
+        world.stalled.extend(disks.map(|(id, _)| id.to_string()));
+        Ok(())
+    }
+
+    async fn hang_next_operation(&self, disk: &DiskId) -> Step {
+        self.cloud.world().hang_next.insert(disk.clone());
+        Ok(())
     }
 
     async fn clear_faults(&self) -> Step {

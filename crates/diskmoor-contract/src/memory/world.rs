@@ -152,6 +152,10 @@ pub(super) struct World {
     pub(super) instances: BTreeMap<InstanceId, Instance>,
     pub(super) disks: BTreeMap<DiskId, Disk>,
     pub(super) faults: Vec<Fault>,
+    /// The IDs of the instances and disks about which no request is answered.
+    pub(super) stalled: BTreeSet<String>,
+    /// The disks whose next operation never finishes.
+    pub(super) hang_next: BTreeSet<DiskId>,
     pub(super) holding: bool,
     pub(super) traffic: Traffic,
     pub(super) writes: VecDeque<Write>,
@@ -168,6 +172,8 @@ impl World {
             instances: BTreeMap::new(),
             disks: BTreeMap::new(),
             faults: Vec::new(),
+            stalled: BTreeSet::new(),
+            hang_next: BTreeSet::new(),
             holding: false,
             traffic: Traffic::default(),
             writes: VecDeque::new(),
@@ -286,6 +292,9 @@ impl World {
         self.operations_begun += 1;
         let number = self.operations_begun;
         self.set_tie(instance, disk, Some(Tie { operation: number, ..tie }));
+        if self.hang_next.remove(disk) {
+            return Ticket::default();
+        }
 
         let attaches = tie.state == AttachState::Attaching;
         let time = if attaches { self.settings.attach_time } else { self.settings.detach_time };

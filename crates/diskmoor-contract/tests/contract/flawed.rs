@@ -46,6 +46,8 @@ pub(crate) enum Flaw {
     PrintsItsPassword,
     QuotesItsPasswordInErrors,
     LogsItsPassword,
+    ReadsOneAtATime,
+    ChangesOneAtATime,
 }
 
 pub(crate) struct Flawed {
@@ -54,11 +56,17 @@ pub(crate) struct Flawed {
     /// For the wrongs that a right provider cannot be talked into.
     cloud: MemoryCloud,
     seen_gone: Mutex<BTreeSet<InstanceId>>,
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Flawed {
     pub(crate) fn new(flaw: Flaw, inner: MemoryProvider, cloud: MemoryCloud) -> Self {
-        Self { flaw, inner, cloud, seen_gone: Mutex::default() }
+        Self { flaw, inner, cloud, seen_gone: Mutex::default(), turn: Default::default() }
+    }
+
+    /// With `flaw`, waits until no other call is running.
+    async fn take_turn(&self, flaw: Flaw) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        if self.flaw == flaw { Some(self.turn.lock().await) } else { None }
     }
 
     fn is_stopped(&self, instance: &InstanceId) -> bool {
@@ -117,6 +125,7 @@ impl VolumeProvider for Flawed {
     }
 
     async fn power_state(&self, instance: &InstanceId) -> Result<Presence<PowerState>> {
+        let _turn = self.take_turn(Flaw::ReadsOneAtATime).await;
         let mut asked = instance.clone();
         match self.flaw {
             Flaw::PastesIdsIntoUrls => {
@@ -186,6 +195,7 @@ impl VolumeProvider for Flawed {
         disk: &DiskId,
         options: &AttachOptions,
     ) -> Result<Attachment> {
+        let _turn = self.take_turn(Flaw::ChangesOneAtATime).await;
         let mut options = options.clone();
         let listed = self.cloud.disks(instance);
         match self.flaw {
@@ -233,6 +243,7 @@ impl VolumeProvider for Flawed {
         disk: &DiskId,
         options: &DetachOptions,
     ) -> Result<()> {
+        let _turn = self.take_turn(Flaw::ChangesOneAtATime).await;
         let (mut instance, mut options) = (instance.clone(), options.clone());
         let holders = self.cloud.holders(disk);
         match self.flaw {

@@ -29,6 +29,7 @@ fn main() -> ExitCode {
     let suite = on_paused_clock!(suite, runner: [
         names_are_unique_and_show_the_clause,
         a_minimal_rig_passes_or_skips_with_a_reason,
+        clause_17_asks_nothing_of_a_rig_that_has_not_opted_in,
         a_mishap_fails_the_case_and_the_rig_still_cleans_up,
     ]);
     let suite = on_paused_clock!(suite, memory: [

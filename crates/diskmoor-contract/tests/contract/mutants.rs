@@ -41,6 +41,8 @@ const CAUGHT_BY: &[(Flaw, &str)] = &[
     (Flaw::PrintsItsPassword, "c14_no_secret_is_in_debug_output"),
     (Flaw::QuotesItsPasswordInErrors, "c14_no_secret_is_in_errors"),
     (Flaw::LogsItsPassword, "c14_no_secret_is_in_logs"),
+    (Flaw::ReadsOneAtATime, "c17_a_hung_zone_delays_no_question_about_another"),
+    (Flaw::ChangesOneAtATime, "c17_a_hung_attach_does_not_pin_another_disk"),
 ];
 
 pub(crate) fn add_to(suite: Suite) -> Suite {
@@ -52,7 +54,7 @@ pub(crate) fn add_to(suite: Suite) -> Suite {
 
 async fn every_clause_has_one() -> Step {
     let clauses: BTreeSet<_> = CAUGHT_BY.iter().map(|(_, name)| case(name).clause()).collect();
-    assert_eq!(clauses, (1..=14).collect());
+    assert_eq!(clauses, (1..=14).chain([17]).collect());
     Ok(())
 }
 

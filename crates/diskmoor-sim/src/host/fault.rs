@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::message::Response;
+use super::stall::Stalled;
 use crate::front::{Call, Class};
 use crate::model::Staleness;
 
@@ -143,6 +144,7 @@ impl Rule {
 #[derive(Debug)]
 pub struct Faults {
     rules: Vec<Rule>,
+    pub(super) stalled: Stalled,
     fired: u64,
     cleared: watch::Sender<()>,
     pub(crate) rng: fastrand::Rng,
@@ -151,7 +153,8 @@ pub struct Faults {
 impl Default for Faults {
     fn default() -> Self {
         let rng = fastrand::Rng::with_seed(0);
-        Self { rules: Vec::new(), fired: 0, cleared: watch::Sender::new(()), rng }
+        let (rules, stalled) = Default::default();
+        Self { rules, stalled, fired: 0, cleared: watch::Sender::new(()), rng }
     }
 }
 
@@ -165,6 +168,7 @@ impl Faults {
     /// Removes every rule, and lets go of stalled and paused requests.
     pub fn clear(&mut self) {
         self.rules.clear();
+        self.stalled = Stalled::default();
         self.cleared.send_replace(());
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod fault;
 pub(crate) mod listener;
 pub(crate) mod log;
 pub(crate) mod message;
+mod stall;
 pub(crate) mod tls;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,7 +16,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use self::fault::Effect;
 use self::message::{Request, Response};
-use crate::front::{Endpoint, Rejection, Reply, Until};
+use crate::front::{Class, Endpoint, Rejection, Reply, Until};
 use crate::model::Staleness;
 use crate::stage::Stage;
 
@@ -76,10 +77,12 @@ impl Host {
     async fn answer_with_faults(&self, mut request: Request) -> Option<Response> {
         request.origin.clone_from(&self.endpoint.origin);
         request.link_origin.clone_from(&self.endpoint.origin);
-        let (effect, mut clearing) = self.with(|stage| {
+        let (class, effect, mut clearing) = self.with(|stage| {
             let call = stage.front.classify(&request);
             stage.log.arrived(call, &mut request);
-            (stage.faults.effect_on(call), stage.faults.watch_clearing())
+            let stall = stage.faults.stalled.is_named_by(&request).then_some(Effect::Stall);
+            let effect = stall.or_else(|| stage.faults.effect_on(call));
+            (call.class, effect, stage.faults.watch_clearing())
         });
         if matches!(effect, Some(Effect::ForeignLinks)) {
             request.link_origin.clone_from(&self.other_origin);
@@ -127,6 +130,10 @@ impl Host {
                 reject(Rejection::ServerError)
             }
         };
+        if class == Class::Read && self.with(|s| s.faults.stalled.is_named_in(&response.body)) {
+            _ = clearing.changed().await;
+            return None;
+        }
         self.with(|stage| stage.log.answered(request.serial, &response));
         Some(response)
     }

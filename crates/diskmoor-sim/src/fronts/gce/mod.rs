@@ -138,6 +138,11 @@ impl Front for GceFront {
             .file("CLOUDSDK_AUTH_ACCESS_TOKEN_FILE", "gce-token", world.auth.issue_token())
     }
 
+    /// A field mask can leave only the name in an answer.
+    fn alias(&self, _: &World, id: &str) -> Option<String> {
+        Some(route::name_of(id).to_owned())
+    }
+
     fn classify(&self, request: &Request) -> Call {
         route::classify(request)
     }

@@ -124,6 +124,10 @@ impl Front for VsphereFront {
         }
     }
 
+    fn alias(&self, world: &World, id: &str) -> Option<String> {
+        world.instance(id).map(|vm| inventory::Moref::vm(vm).id)
+    }
+
     fn classify(&self, request: &Request) -> Call {
         match request.path.as_str() {
             service::VERSIONS_PATH => Call::new(Class::Login, "vimServiceVersions"),
