@@ -116,15 +116,16 @@ impl Suite {
         let Self { provider, backend, variants, own_tests, trials: extra, threads, deadline } =
             self;
         let mut trials = Vec::new();
-        for variant in &variants {
-            trials
-                .extend(cases().into_iter().map(|case| Arc::clone(variant).trial(case, deadline)));
-        }
+        // These start first, so that a long one overlaps with the cases and does not end the run alone.
         trials.extend(own_tests.into_iter().map(|(name, test)| {
             Trial::ignorable_test(name, move || {
                 completion(block_on(guarded(async { test().await }, deadline)))
             })
         }));
+        for variant in &variants {
+            trials
+                .extend(cases().into_iter().map(|case| Arc::clone(variant).trial(case, deadline)));
+        }
         trials.extend(extra);
 
         let mut arguments = Arguments::from_args();
