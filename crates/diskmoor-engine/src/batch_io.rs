@@ -169,7 +169,7 @@ impl<'a, D: Driver> BatchIo<'a, D> {
         for Planned { query, plan, .. } in &self.plans {
             match plan {
                 Plan::Report(Finding::Done(_)) if query.confirming => intent.confirms = true,
-                Plan::Report(Finding::Done(_)) => intent.concludes = true,
+                Plan::Report(Finding::Done(_)) => intent.concludes.push(query.disk.clone()),
                 Plan::Send(change) if kind != ReadKind::Check => {
                     intent.attaches |= change.goal.is_attach();
                     intent.detaches |= !change.goal.is_attach();

@@ -154,8 +154,8 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
     /// Looks for work on the instance that another process may have left running and that
     /// [`link`](Self::link) does not show. Asked once a batch, before anything is concluded or sent.
     ///
-    /// Ignore an [`Operation`](Self::Operation) of this driver that has not been dropped. It is for
-    /// other disks, and waiting for it would let one hung write hold up all the instance's disks.
+    /// Ignore an [`Operation`](Self::Operation) of this driver that is known to be for other
+    /// disks. Waiting for it would let one hung write hold up all the instance's disks.
     async fn earlier_work(&self, _instance: &Self::Instance, _intent: Intent) -> Result<Earlier> {
         Ok(Earlier::None)
     }
@@ -361,10 +361,10 @@ impl<D: Driver> Debug for Change<D> {
 }
 
 /// What a batch is about to do, for [`Driver::earlier_work`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Intent {
-    /// It would report a change as done without having sent it.
-    pub concludes: bool,
+    /// The disks whose changes it would report as done without having sent them.
+    pub concludes: Vec<DiskId>,
     /// It would confirm a change whose own operation has ended.
     pub confirms: bool,
     /// It would send an attach.

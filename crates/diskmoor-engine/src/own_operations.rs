@@ -1,32 +1,36 @@
 //! Lets a driver tell its own running operations from other processes'.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     sync::{Arc, Mutex},
 };
 
+use diskmoor_core::DiskId;
+
 use crate::concurrency::lock;
 
-/// The IDs of the operations that the engine is following, which
-/// [`Driver::earlier_work`](crate::Driver::earlier_work) must ignore.
+type DisksByOperation = Arc<Mutex<BTreeMap<Arc<str>, Vec<DiskId>>>>;
+
+/// The operations that the engine is following, for
+/// [`Driver::earlier_work`](crate::Driver::earlier_work).
 #[derive(Debug, Default)]
-pub struct OwnOperations(Arc<Mutex<BTreeSet<Arc<str>>>>);
+pub struct OwnOperations(DisksByOperation);
 
 /// Keeps an ID in [`OwnOperations`] until it is dropped. It belongs in the driver's operation.
 #[derive(Debug)]
-pub struct OwnOperation(Arc<Mutex<BTreeSet<Arc<str>>>>, Arc<str>);
+pub struct OwnOperation(DisksByOperation, Arc<str>);
 
 impl OwnOperations {
-    /// Notes that the operation `id` is ours.
-    pub fn add(&self, id: &str) -> OwnOperation {
+    /// Notes that the operation `id` is ours, and which disks it is for.
+    pub fn add(&self, id: &str, disks: Vec<DiskId>) -> OwnOperation {
         let id = Arc::<str>::from(id);
-        lock(&self.0).insert(Arc::clone(&id));
+        lock(&self.0).insert(Arc::clone(&id), disks);
         OwnOperation(Arc::clone(&self.0), id)
     }
 
-    /// Whether the operation `id` is ours, and still followed.
-    pub fn contains(&self, id: &str) -> bool {
-        lock(&self.0).contains(id)
+    /// The disks of the operation `id`, if it is ours and still followed.
+    pub fn disks_of(&self, id: &str) -> Option<Vec<DiskId>> {
+        lock(&self.0).get(id).cloned()
     }
 }
 

@@ -206,7 +206,7 @@ impl Driver for GceDriver {
         };
         let accepted = accepted.map_err(|error| error::name_holders(error, &id, &users))?;
         let zone = vm.place.clone();
-        let _own = self.own_operations.add(&accepted.name);
+        let _own = self.own_operations.add(&accepted.name, vec![change.disk.clone()]);
         Ok(Some(Operation { zone, accepted, instance: id, attachment, users, _own }))
     }
 

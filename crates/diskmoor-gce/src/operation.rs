@@ -61,7 +61,7 @@ pub(crate) async fn earlier_work(
     instance: &Instance,
     intent: Intent,
 ) -> Result<Earlier> {
-    if !(intent.concludes || intent.detaches) {
+    if intent.concludes.is_empty() && !intent.detaches {
         return Ok(Earlier::None);
     }
     let zone = &instance.resource.place;
@@ -70,7 +70,7 @@ pub(crate) async fn earlier_work(
     let take = |page: Vec<wire::Operation>| {
         pending.extend(page.into_iter().filter(|operation| {
             !operation.is_done()
-                && !own.contains(&operation.name)
+                && own.disks_of(&operation.name).is_none()
                 && operation.target_id.as_ref().is_none_or(|id| *id == target)
                 && matches!(
                     operation.operation_type.as_deref(),
@@ -84,7 +84,7 @@ pub(crate) async fn earlier_work(
     if pending.is_empty() {
         // One may have ended between the read and the list. At worst that makes a detach fail, and
         // the engine reads again; a conclusion has no such second chance.
-        let stands = !intent.concludes && instance.read_at.elapsed() < FRESH;
+        let stands = intent.concludes.is_empty() && instance.read_at.elapsed() < FRESH;
         return Ok(if stands { Earlier::None } else { Earlier::Ended });
     }
     // Waiting for just these lets us through even if another client keeps the instance busy.

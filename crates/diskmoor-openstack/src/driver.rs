@@ -196,11 +196,7 @@ impl Driver for OpenStackDriver {
     }
 
     async fn earlier_work(&self, server: &Server, intent: Intent) -> Result<Earlier> {
-        if intent.concludes {
-            self.writer.unanswered_attach(self, &server.id).await
-        } else {
-            Ok(Earlier::None)
-        }
+        self.writer.unanswered_attach(self, &server.id, &intent.concludes).await
     }
 
     fn write_charges(&self, _: &Server, _: &[Change<Self>]) -> Vec<Charge> {

@@ -57,6 +57,9 @@ impl Fault {
     }
 }
 
+/// The code of a login that a proxy turned back, so that Keystone never saw the password.
+pub(crate) const PROXY_REFUSAL: &str = "Proxy Authentication Required";
+
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
@@ -147,6 +150,7 @@ pub(crate) fn login_refusal(reply: &Reply, sent: &Value) -> Error {
             300..=399 | 404 | 405 => {
                 error.with_context("the auth URL does not lead to Keystone v3")
             }
+            407 => error.with_cloud_code(PROXY_REFUSAL),
             _ => error,
         };
     };

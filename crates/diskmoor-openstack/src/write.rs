@@ -34,8 +34,8 @@ enum Remedy {
 pub(crate) struct Writer {
     client: Arc<Client>,
     pub(crate) own_attaches: OwnAttaches,
-    /// Servers on which an attach of ours got no answer.
-    unanswered: ExpiringMap<InstanceId, ()>,
+    /// The attaches of ours that got no answer.
+    unanswered: ExpiringMap<(InstanceId, DiskId), ()>,
 }
 
 impl Writer {
@@ -75,7 +75,7 @@ impl Writer {
         let sent =
             self.client.write(&request, |reply| error::change_refusal(reply, server, disk)).await;
         if sent.as_ref().is_err_and(|error| error.may_have_happened()) {
-            self.unanswered.put(server.clone(), (), limit);
+            self.unanswered.put((server.clone(), disk.clone()), (), limit);
         }
         Ok(Operation::attach(server, disk, &sent?, &self.own_attaches))
     }
@@ -151,8 +151,11 @@ impl Writer {
         &self,
         reads: &impl Driver<Instance = Server>,
         server: &InstanceId,
+        disks: &[DiskId],
     ) -> Result<Earlier> {
-        if self.unanswered.get(server).is_none() {
+        let mut attaches: Vec<_> = disks.iter().map(|it| (server.clone(), it.clone())).collect();
+        attaches.retain(|attach| self.unanswered.get(attach).is_some());
+        if attaches.is_empty() {
             return Ok(Earlier::None);
         }
         // Twice, since there is a gap between the end of one operation and the start of the next.
@@ -165,7 +168,7 @@ impl Writer {
                 return Ok(Earlier::Running);
             }
         }
-        self.unanswered.forget(server);
+        attaches.iter().for_each(|attach| self.unanswered.forget(attach));
         Ok(Earlier::Ended)
     }
 }

@@ -14,7 +14,7 @@ use secrecy::ExposeSecret;
 use crate::{
     Credentials,
     credentials::Password,
-    error::{NOT_AUTHENTICATED, invalid, is_fault, unreadable},
+    error::{NOT_AUTHENTICATED, invalid, is_fault, is_login_fault, unreadable},
     session::Login,
     soap::{Ref, Request},
     transport::{Transport, read_answer},
@@ -45,7 +45,8 @@ impl LogIn for Auth {
     }
 
     fn pause_after(&self, error: &Error) -> Option<Pause> {
-        PASSWORD_PAUSE.if_refused(error)
+        // A gateway's 401 carries no fault code, and does not count against the account.
+        PASSWORD_PAUSE.if_refused(error).filter(|_| error.cloud_code().is_some_and(is_login_fault))
     }
 
     /// A login takes three requests, each with its own deadline and retries.

@@ -179,17 +179,25 @@ impl Driver for VsphereDriver {
     }
 
     /// A task does not say which disk it is about, so any that changes the VM counts, except one
-    /// that we are following: that is known to be for other disks.
+    /// that we are following: that is for other disks, unless it names them in the other way. A
+    /// first class disk has both a path and an ID, and the engine takes those for two disks.
     async fn earlier_work(&self, instance: &Instance, intent: Intent) -> Result<Earlier> {
+        let is_path = |disk: &DiskId| matches!(DiskName::parse(disk), Ok(DiskName::Path(_)));
+        let is_for_others = |ours: Vec<DiskId>| {
+            ours.iter().all(|one| intent.concludes.iter().all(|it| is_path(it) == is_path(one)))
+        };
         let mut tasks = (instance.vm.tasks.iter()).filter(|task| {
-            task.changes_disks() && !instance.vcenter.own_tasks.contains(&task.reference.id)
+            let ours = instance.vcenter.own_tasks.disks_of(&task.reference.id);
+            task.changes_disks() && !ours.is_some_and(is_for_others)
         });
         let only_confirms = intent == Intent { confirms: true, ..Intent::default() };
         Ok(if only_confirms {
             Earlier::None
         } else if tasks.clone().any(|task| task.is_running()) {
             Earlier::Running
-        } else if intent.concludes && tasks.any(|task| task.state == TaskState::Succeeded) {
+        } else if !intent.concludes.is_empty()
+            && tasks.any(|task| task.state == TaskState::Succeeded)
+        {
             // The server reads the devices first, and the task may have ended just after.
             Earlier::Ended
         } else {

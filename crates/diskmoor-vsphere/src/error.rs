@@ -7,6 +7,7 @@ use diskmoor_io::text::excerpt;
 
 pub(crate) const NOT_AUTHENTICATED: &str = "NotAuthenticated";
 pub(crate) const INVALID_LOGIN: &str = "InvalidLogin";
+const PASSWORD_EXPIRED: &str = "PasswordExpired";
 pub(crate) const NO_PERMISSION: &str = "NoPermission";
 pub(crate) const OBJECT_NOT_FOUND: &str = "ManagedObjectNotFound";
 pub(crate) const METHOD_NOT_FOUND: &str = "MethodNotFound";
@@ -28,7 +29,7 @@ impl Fault {
         use ErrorKind::*;
         let (kind, retryable, message) = match self.kind.as_str() {
             NOT_AUTHENTICATED => (Unauthenticated, true, "the vCenter session has ended"),
-            INVALID_LOGIN | "PasswordExpired" => {
+            INVALID_LOGIN | PASSWORD_EXPIRED => {
                 (Unauthenticated, false, "vCenter refused the login")
             }
             NO_PERMISSION | "NoPermissionOnHost" | "SecurityError" | "RestrictedVersion" => {
@@ -104,6 +105,11 @@ impl fmt::Display for FaultedFile {
 }
 
 impl std::error::Error for FaultedFile {}
+
+/// Whether vCenter itself has refused the password.
+pub(crate) fn is_login_fault(code: &str) -> bool {
+    [INVALID_LOGIN, PASSWORD_EXPIRED].contains(&code)
+}
 
 /// Whether vCenter itself answered with this type of fault.
 pub(crate) fn is_fault(error: &Error, kind: &str) -> bool {

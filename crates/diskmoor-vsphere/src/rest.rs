@@ -11,10 +11,13 @@ use diskmoor_io::{
 use reqwest::{Method, StatusCode, header::HeaderValue};
 use secrecy::ExposeSecret;
 use serde_json::Value;
+use tokio::time::timeout;
 
 use crate::{Credentials, client::Client, credentials::Password, error::unreadable, soap::Ref};
 
 const SESSION_HEADER: &str = "vmware-api-session-id";
+/// The first opinion ages while this one is awaited, and a detach needs it to be fresh.
+const OPINION_LIMIT: Duration = Duration::from_secs(3);
 /// Any failed login is left alone for a minute. Failures count towards locking the account, and
 /// some servers have no REST API.
 const PAUSE: Pause = Pause { first: Duration::from_secs(60), longest: Duration::from_secs(60) };
@@ -45,7 +48,10 @@ impl Rest {
 
     /// Whether the API says anything but that `vm` is off. Saying nothing at all is no veto.
     pub(crate) async fn denies_power_off(&self, vm: &Ref) -> bool {
-        let answer = self.0.read(|session| self.0.method().ask(session, vm)).await;
+        let asking =
+            timeout(OPINION_LIMIT, self.0.read(|session| self.0.method().ask(session, vm)));
+        let late = || Error::new(ErrorKind::Timeout, "the REST API did not answer in time");
+        let answer = asking.await.unwrap_or_else(|_| Err(late()));
         answer.unwrap_or_else(|error| {
             tracing::warn!(%error, "no second opinion on power");
             false

@@ -76,7 +76,7 @@ pub(crate) async fn send(
         _ => None,
     };
     let (vcenter, vm) = (instance.vcenter.clone(), instance.uuid);
-    let _own = vcenter.own_tasks.add(&task.id);
+    let _own = vcenter.own_tasks.add(&task.id, planned.iter().map(|it| it.disk.clone()).collect());
     Ok(Some(Operation { vcenter, task, _own, vm, planned_on: version, adds }))
 }
 

@@ -116,6 +116,17 @@ async fn a_refused_password_waits_longer_each_time(cloud: Cloud) {
     assert!(provider.instance_exists(&scene.instance).await.unwrap(), "a new one is tried at once");
 }
 
+on_clouds!(a_proxys_refusal_is_no_wrong_password: openstack vsphere);
+async fn a_proxys_refusal_is_no_wrong_password(cloud: Cloud) {
+    let scene = Scene::new(cloud).await;
+    let provider = scene.provider().await;
+    let page = diskmoor_sim::unstable::Response::html(407, "<html>who are you?</html>");
+    scene.inject(Rule::new(Effect::Answer(page)));
+    provider.instance_exists(&scene.instance).await.unwrap_err();
+    scene.sim.clear_faults();
+    assert!(provider.instance_exists(&scene.instance).await.unwrap());
+}
+
 on_clouds!(a_refused_client_secret_waits_briefly: azure);
 async fn a_refused_client_secret_waits_briefly(cloud: Cloud) {
     let scene = Scene::new(cloud).await;

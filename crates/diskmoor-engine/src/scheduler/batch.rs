@@ -201,8 +201,7 @@ impl State {
                 self.set_phase(change_id, Phase::Sending(id));
                 self.expect_overtaken_attach(change_id);
             } else {
-                let text =
-                    "the change was cancelled: its caller left, and the cloud does not show it";
+                let text = "the change was cancelled: its caller left or the opposite call came, and the cloud does not show it";
                 let error = Error::new(ErrorKind::Conflict, text);
                 self.proceed(change_id, |change, _| change.after_refusal(error));
             }

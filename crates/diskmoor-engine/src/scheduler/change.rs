@@ -83,7 +83,7 @@ pub(super) struct Callers {
     pub(super) last_covered: CallerId,
     /// The change has succeeded once, and goes on only for later callers. Nobody else may join.
     pub(super) only_late: bool,
-    /// The opposite call or a shutdown waits for the change to end, so it gets no further try.
+    /// The opposite call or a shutdown waits for the change to end, so a known failure is final.
     pub(super) opposed: bool,
 }
 
@@ -104,7 +104,8 @@ pub(super) struct Tries {
     pub(super) unproven_writes: u32,
     /// Whether its latest write is a detach that withdraws its own hung attach.
     pub(super) withdrawing: bool,
-    /// Whether the cloud last showed this change as under way, whoever sent it.
+    /// Whether the cloud last showed this change as under way, whoever sent it, or had accepted it
+    /// when it was overtaken. Either way a forced detach cannot reach the cloud before it.
     pub(super) shown_under_way: bool,
     /// Since when the cloud has shown the disk as attaching.
     pub(super) attaching_since: Option<Instant>,

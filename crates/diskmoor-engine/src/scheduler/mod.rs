@@ -24,17 +24,22 @@
 //!
 //! # A forced detach that arrives during a hung attach of the same disk
 //!
-//! 1. The attach is `Following`, so it cannot be cancelled. It is marked as opposed, and will get
-//!    no further try. The detach is `Queued` behind it.
+//! 1. The attach is `Following`, so it cannot be cancelled. It is marked as opposed, so it will not
+//!    be tried again if it fails. The detach is `Queued` behind it.
 //! 2. The cloud has accepted the attach, so the detach [overtakes](disk_order::overtakes) it at once,
 //!    even if the instance has no room for another write. The attach goes back to `Queued` with its
-//!    outcome unknown, and is no longer polled.
+//!    outcome unknown, and is no longer polled. Only another forced detach on that instance delays
+//!    this, by 15 s at most.
 //! 3. The detach reads, finds the disk attaching, sends, and is followed like any change.
 //! 4. If it succeeds, the attach's callers get a `conflict` that may have happened. If it fails, is
 //!    cancelled, or finds nothing to detach, the attach resumes with a read.
 //!
 //! While the attach's request is unanswered, or its reply was lost and no read has shown it, the
 //! detach waits: the attach could still take effect after it. An ordinary detach always waits.
+//!
+//! If the hung attach is of another disk, it is neither opposed nor set aside. The forced detach
+//! gets a batch of its own beyond the instance's limit, as soon as every other write there has been
+//! accepted. If the cloud aborts the attach for it, the attach is tried again.
 
 mod batch;
 mod change;
@@ -123,7 +128,8 @@ impl Scheduler {
         }
     }
 
-    /// Cancels the change if it is unsent. Otherwise it is followed to its end, but not retried.
+    /// Cancels the change if it is unsent. Otherwise it is followed to its end. It is sent again
+    /// only if it is an attach whose reply was lost, since nothing else can settle that.
     fn oppose(&mut self, id: ChangeId, reason: Error) {
         let Some(change) = self.state.changes.get_mut(&id) else { return };
         change.callers.opposed = true;

@@ -116,6 +116,7 @@ impl State {
         if matches!(change.phase, Phase::Following(_)) {
             change.effect = Effect::Unknown;
             change.tries.shown_under_way = true;
+            // The cloud has accepted this write, so it must not be resent as if its reply were lost.
             change.tries.unproven_writes += 1;
         }
         if change.phase.batch().is_some() {

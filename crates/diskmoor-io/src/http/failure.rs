@@ -33,7 +33,7 @@ pub fn transport_failure(error: &(dyn StdError + 'static), stage: Stage, server:
     // The error of a user's transport can quote the request.
     let cause = before_any_secret(root_cause(error));
     if stage == Stage::Sent {
-        if cause.contains("timed out") {
+        if root_cause(error).contains("timed out") {
             return no_answer_in_time(server);
         }
         let message = format!("lost the connection to {server}: {cause}");

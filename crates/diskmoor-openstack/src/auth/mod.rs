@@ -66,7 +66,9 @@ impl LogIn for Keystone {
     }
 
     fn pause_after(&self, error: &Error) -> Option<Pause> {
-        PASSWORD_PAUSE.if_refused(error)
+        PASSWORD_PAUSE
+            .if_refused(error)
+            .filter(|_| error.cloud_code() != Some(error::PROXY_REFUSAL))
     }
 }
 

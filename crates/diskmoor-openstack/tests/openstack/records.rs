@@ -216,6 +216,9 @@ pub(crate) async fn an_unanswered_attach_may_be_queued_behind_a_reboot() -> Step
     scene.with(|stage| stage.faults.inject(Rule::new(gateway).on(Class::Write).times(1)));
     assert!(scene.attach().await.unwrap_err().may_have_happened());
     scene.set_server(attr::TASK, "rebooting");
+    let (other, plain) = (scene.rig.create_disk().await?, DetachOptions::default());
+    let unrelated = timeout(PAUSE * 2, scene.provider.detach(&scene.server, &other, &plain)).await;
+    assert!(matches!(unrelated, Ok(Ok(()))), "another volume is held up: {unrelated:?}");
 
     let mut detach = std::pin::pin!(scene.detach());
     let early = timeout(PAUSE * 2, &mut detach).await;

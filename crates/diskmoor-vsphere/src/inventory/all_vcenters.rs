@@ -8,13 +8,11 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::error::unavailable;
 
-/// Once one vCenter has what is sought, the others get this long to show that they have it too.
-const GRACE: Duration = Duration::from_secs(2);
-
 /// The answers to `questions` in their order, and the first failure. A vCenter that is still silent
-/// [`GRACE`] after an answer for which `has_it` holds counts as failed.
+/// `grace` after an answer for which `has_it` holds counts as failed.
 pub(super) async fn ask_all<T>(
     questions: Vec<impl Future<Output = Result<T>>>,
+    grace: Duration,
     has_it: impl Fn(usize, &T) -> bool,
 ) -> (Vec<Option<T>>, Option<Error>) {
     let mut answers: Vec<Option<Result<T>>> = questions.iter().map(|_| None).collect();
@@ -30,7 +28,7 @@ pub(super) async fn ask_all<T>(
         };
         let Some((index, answer)) = next else { break };
         if answer.as_ref().is_ok_and(|found| has_it(index, found)) {
-            deadline.get_or_insert_with(|| Instant::now() + GRACE);
+            deadline.get_or_insert_with(|| Instant::now() + grace);
         }
         answers[index] = Some(answer);
     }

@@ -328,10 +328,18 @@ impl Directory {
         *count <= SEARCHES
     }
 
+    /// How long the other vCenters get once one has found a VM. One that is merely slow may have
+    /// the running original of a stopped copy, so it gets as long as a request may take.
+    fn grace(&self) -> Duration {
+        let tuning = self.vcenters.first().map(|it| it.client.transport().calls.tuning());
+        tuning.map_or(Duration::ZERO, |tuning| tuning.request_timeout)
+    }
+
     /// A vCenter that fails or hangs does not hide what the others have.
     async fn ask_indexes(&self, uuid: Uuid) -> (Vec<Place>, Option<Error>) {
         let searches = self.vcenters.iter().map(|vcenter| vcenter.search(uuid)).collect();
-        let (answers, failure) = ask_all(searches, |_, vms: &Vec<Ref>| !vms.is_empty()).await;
+        let (answers, failure) =
+            ask_all(searches, self.grace(), |_, vms: &Vec<Ref>| !vms.is_empty()).await;
         let each = answers.into_iter().map(Option::unwrap_or_default).enumerate();
         (
             each.flat_map(|(index, vms)| vms.into_iter().map(move |vm| (index, vm))).collect(),
@@ -346,7 +354,7 @@ impl Directory {
         has_it: impl Fn(usize, &Arc<Census>) -> bool,
     ) -> (Vec<Option<Arc<Census>>>, Option<Error>) {
         let lists = self.vcenters.iter().map(|vcenter| vcenter.census(age)).collect();
-        let (censuses, failure) = ask_all(lists, has_it).await;
+        let (censuses, failure) = ask_all(lists, self.grace(), has_it).await;
         if failure.is_none() {
             self.forget_the_departed(&censuses);
         }

@@ -1,13 +1,14 @@
 //! Traps in naming a disk and finding its holders.
 
-use std::slice;
+use std::{slice, time::Duration};
 
 use diskmoor_contract::Step;
 use diskmoor_core::{AttachOptions, DiskId, ErrorKind, VolumeProvider};
 use diskmoor_sim::unstable::{
-    Effect, Power, Rule,
+    Effect, Fate, Power, Rule,
     vsphere::{VsphereFront, attr, file_of},
 };
+use tokio::time::timeout;
 
 use crate::scene::{Scene, refused};
 
@@ -235,6 +236,20 @@ pub(crate) async fn a_first_class_disk_is_the_same_by_path() -> Step {
     refused(scene.attach(&scene.vm(&[]), &path).await, ErrorKind::AttachedElsewhere, vm.as_str());
     scene.detach(&vm, &path).await?;
     assert!(!scene.holds(&vm, &id).await?);
+    Ok(())
+}
+
+pub(crate) async fn a_detach_by_path_waits_for_a_hung_attach_by_id() -> Step {
+    let scene = Scene::new().await?;
+    let (vm, id) = (scene.vm(&[]), scene.disk(&[FIRST_CLASS]));
+    let path = scene.with(|stage| {
+        stage.world.plan_fate(Some(id.as_str()), Fate::Hang);
+        stage.world.disk(id.as_str()).map(|disk| DiskId::from(file_of(disk)))
+    });
+    let (path, wait) = (path.expect("the disk exists"), Duration::from_secs(5));
+    assert!(timeout(wait, scene.attach(&vm, &id)).await.is_err());
+    let detach = timeout(wait, scene.detach(&vm, &path)).await;
+    assert!(detach.is_err(), "it ended while the attach could still land: {detach:?}");
     Ok(())
 }
 

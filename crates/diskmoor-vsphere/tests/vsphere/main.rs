@@ -35,6 +35,7 @@ fn main() -> ExitCode {
             a_holder_that_may_not_be_read_is_not_overlooked,
             a_new_holder_shows_on_a_crowded_datastore,
             a_first_class_disk_is_the_same_by_path,
+            a_detach_by_path_waits_for_a_hung_attach_by_id,
             a_first_class_disk_is_made_to_outlive_its_vm,
             what_a_first_class_disk_cannot_do_is_refused_early,
             a_datastore_that_cannot_be_asked_is_no_proof,
@@ -61,7 +62,7 @@ fn main() -> ExitCode {
             a_finished_task,
         },
         #[paused]
-        vcenters::{a_hung_vcenter_holds_up_no_failover_in_another},
+        vcenters::{a_hung_vcenter_delays_a_failover_in_another_by_two_requests_at_most, a_stopped_copy_does_not_hide_the_original_in_a_slow_vcenter},
         #[paused]
         vms::{
             a_vm_out_of_reach_is_unknown_and_shows_no_disks,
@@ -80,6 +81,7 @@ fn main() -> ExitCode {
             a_damaged_answer_is_never_gone_stopped_or_detached,
             an_older_vcenter_is_not_asked_what_it_does_not_know,
             rest_can_veto_stopped,
+            a_hung_second_opinion_blocks_no_failover,
             rest_never_establishes_stopped,
         },
         #[paused]

@@ -1,4 +1,4 @@
-//! Two vCenters, of which one hangs.
+//! Two vCenters, of which one hangs or is slow.
 
 use std::{
     fs,
@@ -12,12 +12,13 @@ use std::{
 use bytes::Bytes;
 use diskmoor_contract::Step;
 use diskmoor_core::{
-    DetachOptions, HttpTransport, ResponseBody, TransportError, Tuning, VolumeProvider, async_trait,
+    DetachOptions, ErrorKind, HttpTransport, ResponseBody, TransportError, Tuning, VolumeProvider,
+    async_trait,
 };
 use diskmoor_sim::unstable::{Power, vsphere::USER};
 use diskmoor_testkit::InProcess;
 use diskmoor_vsphere::VsphereBuilder;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::scene::{Scene, tuning};
 
@@ -40,7 +41,7 @@ impl HttpTransport for HalfHung {
     }
 }
 
-pub(crate) async fn a_hung_vcenter_holds_up_no_failover_in_another() -> Step {
+pub(crate) async fn a_hung_vcenter_delays_a_failover_in_another_by_two_requests_at_most() -> Step {
     let (scene, folder) = (Scene::new().await?, tempfile::tempdir()?);
     let vm = scene.vm(&[]);
     let disk = scene.disk_on(&vm, &[]);
@@ -54,7 +55,7 @@ pub(crate) async fn a_hung_vcenter_holds_up_no_failover_in_another() -> Step {
     fs::write(&path, section(HUNG) + &section(&client.endpoint))?;
     let was_asked = Arc::new(AtomicBool::new(false));
     let transport = HalfHung(InProcess::new(client.sim.clone()), Arc::clone(&was_asked));
-    let tuning = Tuning::default().timeout(Duration::from_secs(60));
+    let tuning = Tuning::default().request_timeout(Duration::from_secs(4));
     let vsphere =
         VsphereBuilder::from_file(path)?.tuning(tuning).transport(transport).build().await?;
 
@@ -67,5 +68,45 @@ pub(crate) async fn a_hung_vcenter_holds_up_no_failover_in_another() -> Step {
     assert!(scene.slot(&vm, &disk).is_none() && was_asked.load(Ordering::Relaxed));
     let nobody = "42000000-0000-0000-0000-000000000000".into();
     assert!(vsphere.instance_exists(&nobody).await.is_err(), "gone needs every vCenter's word");
+    Ok(())
+}
+
+/// Answers from the origin in `slow` take five seconds.
+struct HalfSlow {
+    fast: InProcess,
+    slow: (String, InProcess),
+}
+
+#[async_trait]
+impl HttpTransport for HalfSlow {
+    async fn send(
+        &self,
+        request: http::Request<Bytes>,
+    ) -> Result<http::Response<ResponseBody>, TransportError> {
+        if !request.uri().to_string().starts_with(&format!("{}/", self.slow.0)) {
+            return self.fast.send(request).await;
+        }
+        sleep(Duration::from_secs(5)).await;
+        self.slow.1.send(request).await
+    }
+}
+
+pub(crate) async fn a_stopped_copy_does_not_hide_the_original_in_a_slow_vcenter() -> Step {
+    let (fast, slow, folder) = (Scene::new().await?, Scene::new().await?, tempfile::tempdir()?);
+    let vm = fast.vm(&[]);
+    assert_eq!(slow.vm(&[]), vm, "both simulators give their first VM the same UUID");
+    fast.set_power(&vm, Power::Stopped);
+
+    let [fast, slow] = [&fast, &slow].map(|scene| scene.rig.client(tuning()));
+    let section = |origin: &str, password: String| {
+        format!("[VirtualCenter \"{origin}\"]\nuser = {USER}\npassword = {password}\n")
+    };
+    let (path, origin) = (folder.path().join("vsphere.conf"), slow.endpoint.clone());
+    fs::write(&path, section(&origin, slow.secret()) + &section(&fast.endpoint, fast.secret()))?;
+    let [fast, slow] = [fast, slow].map(|client| InProcess::new(client.sim.clone()));
+    let transport = HalfSlow { fast, slow: (origin, slow) };
+    let vsphere = VsphereBuilder::from_file(path)?.transport(transport).build().await?;
+    let power = vsphere.power_state(&vm).await;
+    assert!(power.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict), "{power:?}");
     Ok(())
 }

@@ -215,6 +215,19 @@ pub(crate) async fn an_older_vcenter_is_not_asked_what_it_does_not_know() -> Ste
     Ok(())
 }
 
+pub(crate) async fn a_hung_second_opinion_blocks_no_failover() -> Step {
+    let mut scene = Scene::new().await?;
+    scene.vsphere = scene.builder().rest_second_opinion(true).build().await?;
+    let vm = scene.vm(&[]);
+    let disk = scene.disk_on(&vm, &[]);
+    scene.set_power(&vm, Power::Stopped);
+    scene.inject(Rule::new(Effect::Stall).on_call("GetPower"));
+    let if_stopped = DetachOptions::default().only_if_stopped(true);
+    scene.vsphere.detach(&vm, &disk, &if_stopped).await?;
+    assert!(scene.count("GetPower") > 0 && !scene.holds(&vm, &disk).await?);
+    Ok(())
+}
+
 pub(crate) async fn rest_can_veto_stopped() -> Step {
     for legacy in [false, true] {
         let mut scene = Scene::new().await?;
