@@ -41,8 +41,8 @@ fn with_event(mut node: NodeFacts, reason: &str) -> NodeFacts {
 
 /// The pod is on a healthy `b`, and its volume on `a`.
 fn diagnose(a: NodeFacts, change: impl FnOnce(&mut ClaimFacts)) -> VolumeDiagnosis {
-    let mut all = Facts::default();
-    all.node_names = [("i-a".into(), "a".into()), ("i-c".into(), "c".into())].into();
+    let node_names = [("i-a".into(), "a".into()), ("i-c".into(), "c".into())].into();
+    let mut all = Facts { node_names, ..Facts::default() };
     all.pod.spec.node_name = "b".into();
     all.nodes = [("a".into(), a), ("b".into(), node("i-b", "True", PowerState::Running))].into();
     let attachment = json!({ "spec": { "nodeName": "a" }, "status": { "attached": true } });
