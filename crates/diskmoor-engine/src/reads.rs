@@ -32,6 +32,11 @@ const DELAY_PER_READ: Duration = Duration::from_millis(20);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 /// With this many changes under way, the profile's `busy_read_spacing` applies.
 const BUSY: isize = 32;
+/// This many questions about power at once are the start of a question about a whole fleet.
+const FLEET: usize = 32;
+/// Such a read begins once no ID has joined it for this long, or after [`LONGEST_GATHERING`].
+const GATHERING_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_GATHERING: Duration = Duration::from_secs(2);
 
 /// Instance and disk reads of one class and purpose.
 pub(crate) struct Reads<D: Driver> {
@@ -134,6 +139,7 @@ impl<D: Driver, Id: Readable<D>> ReadQueue<D, Id> {
         while let Some(wait) = self.time_to_wait() {
             sleep(wait.min(DELAY_PER_READ)).await;
         }
+        self.gather_fleet().await;
         let mut wanted = {
             let mut state = lock(&self.state);
             state.reads_under_way += 1;
@@ -143,6 +149,20 @@ impl<D: Driver, Id: Readable<D>> ReadQueue<D, Id> {
         wanted.retain(|_, waiting| !waiting.iter().all(Recipient::has_left));
         read_all(&*self.driver, self.purpose, self.lists_at_once, wanted).await;
         lock(&self.state).reads_under_way -= 1;
+    }
+
+    /// Lets the rest of a fleet's questions arrive. Azure's list cannot be narrowed, so each further
+    /// shared read would page through all of it again.
+    async fn gather_fleet(&self) {
+        let (began, mut before) = (Instant::now(), FLEET - 1);
+        while self.purpose == Purpose::Power && began.elapsed() < LONGEST_GATHERING {
+            let waiting = lock(&self.state).waiting.len();
+            if waiting <= before {
+                return;
+            }
+            before = waiting;
+            sleep(GATHERING_PAUSE).await;
+        }
     }
 
     fn time_to_wait(&self) -> Option<Duration> {

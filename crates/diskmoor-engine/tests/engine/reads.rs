@@ -19,6 +19,17 @@ async fn concurrent_questions_become_one_list() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn questions_about_a_fleet_that_take_time_to_arrive_become_one_list() {
+    let engine = unpaced();
+    let ask = async |number: u64| {
+        tokio::time::sleep(Duration::from_millis(number / 50 * 30)).await;
+        engine.instance_exists(&InstanceId::new(format!("vm-{number}"))).await
+    };
+    assert!(join_all((0..500).map(ask)).await.into_iter().all(Result::unwrap));
+    assert_eq!(engine.driver().logged(""), ["list 500"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_miss_in_a_list_is_confirmed() {
     let engine = unpaced();
     let found = engine.inspect_instances(&ids(&["gone", "new", "old"])).await;
