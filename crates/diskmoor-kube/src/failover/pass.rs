@@ -210,7 +210,9 @@ impl Pass<'_> {
             timeout(CLOUD_LIMIT, lookup::ask(provider, &view.ids, known.as_ref(), Effort::Full));
         let mut outcome = asking.await.unwrap_or_else(|_| Err(NoAnswer::timed_out()));
         if let Ok(answer) = &mut outcome {
-            if answer.power.is_gone() {
+            // An instance that is seen for the first time must be stored with its account.
+            let is_new = known.as_ref().is_none_or(|known| !known.is_of(&answer.instance));
+            if answer.power.is_gone() || is_new {
                 answer.scope = lookup::scope(provider).await;
             }
             if answer.power.is_stopped_or_gone() && answer.mismatch.is_none() && !is_out {

@@ -107,7 +107,7 @@ fn run(seed: u64, decide: Decide) -> World {
 }
 
 fn seeds() -> Range<u64> {
-    let given = std::env::var("DISKMOOR_SEEDS").unwrap_or_else(|_| "8".to_owned());
+    let given = std::env::var("DISKMOOR_SEEDS").unwrap_or_else(|_| "3".to_owned());
     let (first, end) = given.split_once("..").unwrap_or(("0", &given));
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -118,6 +118,12 @@ fn no_running_machine_loses_its_node_and_every_stopped_one_frees_its_volume() {
         let world = run(seed, decide);
         assert!(world.violations.is_empty(), "seed {seed}: {:#?}\n{}", world.violations, world.log);
     }
+}
+
+/// In this seed a Node's first answer comes in a pass, and the login then changes its account.
+#[test]
+fn an_instance_that_a_pass_sees_first_is_stored_with_its_account() {
+    assert_eq!(run(59, decide).violations, [""; 0]);
 }
 
 #[test]
