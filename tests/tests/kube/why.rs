@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     plane::{NODE_LEASES, PLANE, create, patch},
-    scene::{A, A_WHILE, B, Scene},
+    scene::{A, A_WHILE, Scene, node_object, provider_id, register},
 };
 
 /// The command that `why` prints works when it is pasted.
@@ -23,9 +23,13 @@ pub(crate) async fn stranger_holds_the_disk(name: String) {
     assert_eq!(Diskmoor::find().json(&words[1..])["holders"][0]["instance"], stranger);
 
     scene.sim.detach(&stranger, disk).expect("the detach works");
-    scene.sim.attach(&scene.machines[B].instance, disk).expect("the disk is free");
+    // Every scene's simulator numbers its instances alike, and no other scene has this many.
+    let instance = (0..40).map(|_| scene.sim.add_instance()).last().expect("an instance");
+    let node = format!("{}-holder", scene.name);
+    register(node_object(&scene.name, &node, &provider_id(Cloud::Gce, &instance))).await;
+    scene.sim.attach(&instance, disk).expect("the disk is free");
     let explanation = scene.why()["explanation"].to_string();
-    assert!(explanation.contains(&format!("on Node {}", scene.machines[B].node)), "{explanation}");
+    assert!(explanation.contains(&format!("on Node {node},")), "{explanation}");
 }
 
 /// The cloud has no disk of that name, which means something only for its own driver's volume.
