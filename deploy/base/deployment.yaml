@@ -51,7 +51,7 @@ spec:
             httpGet: {path: /readyz, port: metrics}
           resources:
             requests: {cpu: 20m, memory: 64Mi}
-            limits: {memory: 256Mi}
+            limits: {memory: 512Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,6 +1,9 @@
 //! A controller that cannot work says so, with the cure.
 
-use diskmoor_sim::{Cloud, Fault, FaultKind, RequestClass};
+use diskmoor_sim::{
+    Cloud, Fault, FaultKind,
+    unstable::{Effect, Rule},
+};
 use diskmoor_tests::Diskmoor;
 use serde_json::json;
 
@@ -20,9 +23,10 @@ async fn expect_warning(controller: &Controller, cause: &str, words: &[&str]) {
 /// The login is refused from the start, then accepted, and then refused while the controller runs.
 pub(crate) async fn wrong_login(name: String, cloud: Cloud) {
     let scene = Scene::empty(name, cloud, 2, RENEW_EVERY).await;
-    let fault = Fault::new(FaultKind::BadLogin);
-    // vCenter serves its list of versions to anyone.
-    scene.sim.inject(&if cloud == Cloud::Vsphere { fault.on(RequestClass::Login) } else { fault });
+    let refusal = Rule::new(Effect::BadLogin);
+    // vCenter answers the first two requests of a login for anyone.
+    let refusal = if cloud == Cloud::Vsphere { refusal.on_call("Login") } else { refusal };
+    scene.sim.with(|stage| stage.faults.inject(refusal));
     let controller = scene.controller(&[]).await;
     expect_warning(&controller, "no_protected_node", &["credentials that the cloud accepts"]).await;
     assert!(controller.log().contains("protecting 0 of 2 Nodes"));
