@@ -24,7 +24,7 @@ pub(crate) async fn stranger_holds_the_disk(name: String) {
 
     scene.sim.detach(&stranger, disk).expect("the detach works");
     // Every scene's simulator numbers its instances alike, and no other scene has this many.
-    let instance = (0..40).map(|_| scene.sim.add_instance()).last().expect("an instance");
+    let [.., instance] = std::array::from_fn::<_, 40, _>(|_| scene.sim.add_instance());
     let node = format!("{}-holder", scene.name);
     register(node_object(&scene.name, &node, &provider_id(Cloud::Gce, &instance))).await;
     scene.sim.attach(&instance, disk).expect("the disk is free");
