@@ -16,6 +16,7 @@ tar -tzf dist/*.tgz diskmoor/values.schema.json
 mkdir prefix
 tar -xzf dist/*.tar.gz --strip-components=1 -C prefix
 prefix/bin/diskmoor --version
+prefix/bin/fence_diskmoor --action metadata | grep -c '<resource-agent' >/dev/null
 for file in doc/diskmoor/LICENSE man/man1/diskmoor-failover.1 zsh/site-functions/_diskmoor; do
     [ -s "prefix/share/$file" ] || fail "the archive lacks $file"
 done

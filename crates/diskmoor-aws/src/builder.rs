@@ -62,6 +62,22 @@ impl AwsBuilder {
         self
     }
 
+    /// Takes the region from the zones in `ids`, such as Nodes' `providerID`s, if nothing else names
+    /// one and they all agree.
+    pub fn region_from(mut self, ids: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut regions =
+            ids.into_iter().filter_map(|id| id::region_of(id.as_ref()).map(str::to_owned));
+        self.config.id_region = regions.next().filter(|first| regions.all(|other| other == *first));
+        self
+    }
+
+    /// After [`from_env`](Self::from_env), uses this profile as the AWS CLI's `--profile` does: it
+    /// outranks `AWS_PROFILE` and any key in the variables.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.config.profile = Some(name.into());
+        self
+    }
+
     /// Signs with a fixed key.
     pub fn credentials(mut self, credentials: Credentials) -> Self {
         self.config.credentials = Some(Source::fixed(credentials));

@@ -1,9 +1,12 @@
 //! The SDK's chain of regions and credentials, made to choose as the AWS CLI does.
 
 use aws_config::{
-    BehaviorVersion, Region, SdkConfig, imds::region::ImdsRegionProvider,
-    meta::region::RegionProviderChain, profile::ProfileFileRegionProvider,
-    provider_config::ProviderConfig, web_identity_token::WebIdentityTokenCredentialsProvider,
+    BehaviorVersion, Region, SdkConfig,
+    imds::region::ImdsRegionProvider,
+    meta::region::RegionProviderChain,
+    profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider},
+    provider_config::ProviderConfig,
+    web_identity_token::WebIdentityTokenCredentialsProvider,
 };
 use aws_credential_types::provider::SharedCredentialsProvider;
 use diskmoor_core::{Error, ErrorKind, Result, Tuning};
@@ -22,24 +25,39 @@ use crate::{
 
 const WEB_IDENTITY_FILE: &str = "AWS_WEB_IDENTITY_TOKEN_FILE";
 
-/// The SDK's settings, and where keys come from. `region` and `given` are the builder's, and
-/// outrank the environment's. The profile's authorities are added to `common`.
+/// What the builder was told.
+pub(crate) struct Choices {
+    pub(crate) region: Option<String>,
+    /// It counts only if no region is configured.
+    pub(crate) id_region: Option<String>,
+    pub(crate) profile: Option<String>,
+}
+
+/// The SDK's settings, and where keys come from. The builder's choices and `given` outrank the
+/// environment's. The profile's authorities are added to `common`.
 pub(crate) async fn load(
     common: &mut CommonSettings,
     tuning: &Tuning,
-    region: Option<String>,
+    Choices { region, id_region, profile: chosen }: Choices,
     given: Option<Auth>,
 ) -> Result<(SdkConfig, Option<Auth>)> {
-    let env = Env::process();
+    let env = Env::process()
+        .with("AWS_PROFILE", chosen.as_deref())
+        .with("AWS_DEFAULT_PROFILE", chosen.as_deref());
     let region = region.or_else(|| env.first(&["AWS_REGION", "AWS_DEFAULT_REGION"]));
     let given = match given {
-        None => variable_keys(&env)?
+        None if chosen.is_none() => variable_keys(&env)?
             .map(|keys| Auth::given(Source::fixed(keys), common.file_reads()))
             .transpose()?,
         given => given,
     };
     let has_region = region.is_some() || common.region.is_some();
-    let profile = Chosen::load(&env, given.is_none() || !has_region).await?;
+    let profile = Chosen::load(&env, given.is_none() || !has_region).await;
+    let profile = profile.map_err(|error| match &chosen {
+        Some(name) => error
+            .with_context(format_args!("the profile {name:?} was chosen in place of AWS_PROFILE")),
+        None => error,
+    })?;
     if let Some(path) = profile.get("ca_bundle").filter(|_| env.get("AWS_CA_BUNDLE").is_none()) {
         let pem = read_ca_file(profile::expand(&env, path.into()));
         common.network.extra_cas.push(pem.map_err(|error| error.with_context("ca_bundle"))?);
@@ -48,14 +66,16 @@ pub(crate) async fn load(
     let http = transport::for_chain(common, tuning)?;
     let parts = ProviderConfig::without_region().with_http_client(http.clone());
     let named = |name: &Option<String>| name.as_ref().map(|it| Region::new(it.trim().to_owned()));
-    // The SDK's own order, except that a pin spares the look-up in the instance's metadata.
+    // The SDK's own order, except that a pin or an ID spares the look-up in the instance's metadata.
     let regions = RegionProviderChain::first_try(named(&region))
         .or_else(ProfileFileRegionProvider::builder().profile_name(&profile.name).build())
         .or_else(named(&common.region))
+        .or_else(named(&id_region))
         .or_else(ImdsRegionProvider::builder().configure(&parts).build());
     let loader = aws_config::defaults(BehaviorVersion::latest()).profile_name(&profile.name);
     let base = Box::pin(loader.http_client(http).region(regions).load()).await;
     let auth = match given {
+        None if chosen.is_some() => Some(profile_alone(&profile, &base, parts)?),
         None => chain(&env, &profile, &base, parts)?,
         given => given,
     };
@@ -71,6 +91,15 @@ fn variable_keys(env: &Env) -> Result<Option<Credentials>> {
     };
     let token = env.first(&["AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"]).unwrap_or_default();
     Ok(Some(Credentials::new(id, secret).session_token(token)))
+}
+
+/// The SDK's chain would put the variables' key first, and end with the machine's own role.
+fn profile_alone(profile: &Chosen, base: &SdkConfig, parts: ProviderConfig) -> Result<Auth> {
+    profile.check_one_source()?;
+    let parts = parts.with_region(base.region().cloned());
+    let provider = ProfileFileCredentialsProvider::builder().configure(&parts);
+    let provider = SharedCredentialsProvider::new(provider.profile_name(&profile.name).build());
+    Ok(Auth::Chain(provider, profile.login_command()))
 }
 
 fn chain(

@@ -1,4 +1,4 @@
-//! The six requests: three describes, two writes, and STS's word on who is calling.
+//! The eight requests: three describes, four writes, and STS's word on who is calling.
 
 use std::{
     collections::BTreeSet,
@@ -9,7 +9,7 @@ use std::{
 use aws_sdk_ec2::types::Filter;
 use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
-use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Result};
+use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Permission, Result};
 use diskmoor_engine::{Calls, Charge};
 use diskmoor_io::{expiring::ExpiringMap, http::Pages};
 
@@ -38,13 +38,14 @@ pub(crate) struct Client {
     lacks_managed: ExpiringMap<&'static str, ()>,
 }
 
-/// How a describe names what it wants. It never names nothing, which would mean everything.
+/// What a describe asks for. An empty list of IDs would mean everything, so none is ever sent.
 #[derive(Clone, Copy)]
 enum Selection<'a> {
     /// Fails with "not found" for an unknown ID, which is the proof that it is gone.
     One(&'a str),
     /// Leaves unknown IDs out, where a list of IDs would fail for all of them.
     Filter(&'a [String]),
+    All,
 }
 
 struct Page<T> {
@@ -96,6 +97,57 @@ impl Client {
         self.many(ids.iter().map(DiskId::to_string).collect()).await
     }
 
+    pub(crate) async fn each_instance(&self, visit: impl FnMut(Instance)) -> Result<()> {
+        self.each(Selection::All, usize::MAX, visit).await
+    }
+
+    pub(crate) async fn each_volume(&self, visit: impl FnMut(Volume)) -> Result<()> {
+        self.each(Selection::All, usize::MAX, visit).await
+    }
+
+    /// An endpoint that ignores `DryRun` would make the change, so a describe tries that first.
+    pub(crate) async fn dry_run(
+        &self,
+        change: Permission,
+        instance: &InstanceId,
+        volume: &DiskId,
+    ) -> Result<()> {
+        let (ec2, instance, volume) = (&self.sdk.ec2, instance.as_str(), volume.as_str());
+        let probe = ec2.describe_instances().instance_ids(instance).dry_run(true);
+        self.expect_dry(self.send(probe.send())).await?;
+        match change {
+            Permission::Attach => {
+                let request = ec2.attach_volume().instance_id(instance).volume_id(volume);
+                self.expect_dry(self.send(request.device("/dev/xvdba").dry_run(true).send())).await
+            }
+            Permission::Detach => {
+                let request = ec2.detach_volume().instance_id(instance).volume_id(volume);
+                self.expect_dry(self.send(request.dry_run(true).send())).await
+            }
+            Permission::PowerOff => {
+                let request = ec2.stop_instances().instance_ids(instance).dry_run(true);
+                self.expect_dry(self.send(request.send())).await
+            }
+            Permission::PowerOn => {
+                let request = ec2.start_instances().instance_ids(instance).dry_run(true);
+                self.expect_dry(self.send(request.send())).await
+            }
+            _ => Err(Error::new(ErrorKind::Unsupported, "EC2 has no such change")),
+        }
+    }
+
+    /// EC2 says "you may" with an error of its own.
+    async fn expect_dry<T>(&self, request: impl Future<Output = Result<T>>) -> Result<()> {
+        let judged = async {
+            match self.read(request).await {
+                Err(error) if error.cloud_code() == Some("DryRunOperation") => Ok(()),
+                Err(error) => Err(error),
+                Ok(_) => Err(Error::new(ErrorKind::Unsupported, "the endpoint ignores DryRun")),
+            }
+        };
+        self.calls.write("DryRun", &[], judged).await
+    }
+
     /// Gives the time from which EC2 counts the attachment.
     pub(crate) async fn attach_volume(
         &self,
@@ -128,6 +180,30 @@ impl Client {
         self.write("DetachVolume", quota::DETACH.charge(), self.send(request.send()))
             .await
             .map(drop)
+    }
+
+    /// `Force` is left out: it is the one form after which AWS warns that the instance may write.
+    pub(crate) async fn stop_instance(&self, instance: &InstanceId) -> Result<()> {
+        let request = self.sdk.ec2.stop_instances().instance_ids(instance.as_str());
+        let request = self.send(request.skip_os_shutdown(true).send());
+        self.write("StopInstances", quota::STOP.charge(), request).await.map(drop)
+    }
+
+    pub(crate) async fn start_instance(&self, instance: &InstanceId) -> Result<()> {
+        let request = self.sdk.ec2.start_instances().instance_ids(instance.as_str());
+        self.write("StartInstances", quota::START.charge(), self.send(request.send()))
+            .await
+            .map(drop)
+    }
+
+    /// Whether an instance type comes with instance store volumes.
+    pub(crate) async fn has_instance_store(&self, instance_type: &str) -> Result<bool> {
+        let request = self.sdk.ec2.describe_instance_types().instance_types(instance_type.into());
+        let send = || self.read(self.send(request.clone().send()));
+        let answer =
+            self.calls.read("DescribeInstanceTypes", &[quota::READ_TYPE.charge()], send).await?;
+        let info = answer.instance_types().first().and_then(|info| info.instance_storage_supported);
+        info.ok_or_else(|| lacks("whether the type has an instance store"))
     }
 
     /// How many EBS cards an instance type has. It is asked only once.
@@ -174,19 +250,32 @@ impl Client {
     }
 
     async fn all_pages<T: Described>(&self, selection: Selection<'_>) -> Result<Vec<T>> {
-        let (mut items, mut pages, mut token) = (Vec::new(), Pages::default(), None);
+        let mut items = Vec::new();
+        self.each(selection, 2 * FILTER_VALUES, |item| items.push(item)).await?;
+        Ok(items)
+    }
+
+    /// Pages that go on after `most` items are an error.
+    async fn each<T: Described>(
+        &self,
+        selection: Selection<'_>,
+        most: usize,
+        mut visit: impl FnMut(T),
+    ) -> Result<()> {
+        let (mut count, mut pages, mut token) = (0, Pages::default(), None);
         loop {
             let page = self.page::<T>(selection, token).await?;
             pages.count(page.items.iter().map(T::id));
-            items.extend(page.items);
+            count += page.items.len();
+            page.items.into_iter().for_each(&mut visit);
             token = page.next.filter(|next| !next.is_empty());
             match &token {
-                Some(_) if items.len() > 2 * FILTER_VALUES => {
+                Some(_) if count > most => {
                     let message = format!("{}'s pages hold far more than was asked for", T::CALL);
                     return Err(Error::new(ErrorKind::Other, message));
                 }
                 Some(next) => pages.turn(next)?,
-                None => return Ok(items),
+                None => return Ok(()),
             }
         }
     }
@@ -280,6 +369,7 @@ impl Described for Instance {
                 let request = request.filters(filter("instance-id", ids));
                 (request.max_results(PAGE_SIZE), &quota::LIST_INSTANCES)
             }
+            Selection::All => (request.max_results(PAGE_SIZE), &quota::LIST_INSTANCES),
         };
         let send = || client.read(client.send(request.clone().send()));
         let answer = client.calls.read(Self::CALL, &[quota.charge()], send).await?;
@@ -316,6 +406,7 @@ impl Described for Volume {
                 let request = request.filters(filter("volume-id", ids));
                 (request.max_results(PAGE_SIZE), &quota::LIST_VOLUMES)
             }
+            Selection::All => (request.max_results(PAGE_SIZE), &quota::LIST_VOLUMES),
         };
         let send = || client.read(client.send(request.clone().send()));
         let answer = client.calls.read(Self::CALL, &[quota.charge()], send).await?;

@@ -21,6 +21,9 @@ use crate::{
 pub(crate) struct Config {
     pub(crate) env_ca: Option<Vec<u8>>,
     pub(crate) region: Option<String>,
+    /// The region that an ID shows, for when none is configured.
+    pub(crate) id_region: Option<String>,
+    pub(crate) profile: Option<String>,
     pub(crate) credentials: Option<Source<Credentials>>,
     pub(crate) ec2: Option<aws_sdk_ec2::Client>,
     pub(crate) sts: Option<aws_sdk_sts::Client>,
@@ -69,15 +72,26 @@ impl Config {
     async fn own_clients(mut self, mut common: CommonSettings, tuning: &Tuning) -> Result<Sdk> {
         let endpoint = common.origin()?;
         common.network.extra_cas.extend(self.env_ca.take());
-        let given = self.credentials.map(|source| Auth::given(source, common.file_reads()));
+        let given = self.credentials.take().map(|source| Auth::given(source, common.file_reads()));
         let given = given.transpose()?;
         let (base, auth) = match common.from_env {
-            true => chain::load(&mut common, tuning, self.region.clone(), given).await?,
+            true => {
+                let choices = chain::Choices {
+                    region: self.region.clone(),
+                    id_region: self.id_region.clone(),
+                    profile: self.profile.take(),
+                };
+                chain::load(&mut common, tuning, choices, given).await?
+            }
+            false if self.profile.is_some() => {
+                return Err(invalid("profile() goes only with from_env()"));
+            }
             false => {
                 (SdkConfig::builder().behavior_version(BehaviorVersion::latest()).build(), given)
             }
         };
         let region = self.region.as_deref().or(base.region().map(Region::as_ref));
+        let region = region.or(common.region.as_deref()).or(self.id_region.as_deref());
         let region = checked_region(&common, region)?;
         let auth = auth.ok_or_else(|| {
             invalid(

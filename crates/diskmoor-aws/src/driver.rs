@@ -1,15 +1,15 @@
 //! EC2 as the engine sees it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
 use async_trait::async_trait;
 use diskmoor_core::{
-    Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId, InstanceStatus, PowerState,
-    Presence, Result, Scope,
+    Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId, InstanceStatus, Permission,
+    PowerState, Presence, Result, Scope,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskRead, Driver, Earlier, Intent, Link, Profile, Progress, Purpose,
-    Schedule, SharedReads,
+    Calls, Change, Charge, DiskMatches, DiskRead, Driver, Earlier, InstanceMatches, Intent, Link,
+    PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
 };
 
 use crate::{
@@ -17,8 +17,9 @@ use crate::{
     cards::Cards,
     client::{Client, FILTER_VALUES},
     device::Devices,
-    error, id,
+    error, id, listing,
     operation::Operation,
+    power::{self, InstanceStores},
     quota, view,
     wire::{Instance, Volume},
 };
@@ -35,11 +36,13 @@ pub(crate) struct AwsDriver {
     region: String,
     devices: Devices,
     cards: Cards,
+    stores: InstanceStores,
 }
 
 impl AwsDriver {
     pub(crate) fn new(client: Client, account: Account, region: String) -> Self {
-        Self { client, account, region, devices: Devices::default(), cards: Cards::default() }
+        let (devices, cards, stores) = Default::default();
+        Self { client, account, region, devices, cards, stores }
     }
 
     /// Reads one thing. `None` means that EC2 twice did not know it, in the pinned account.
@@ -119,11 +122,14 @@ impl Driver for AwsDriver {
     type Instance = Instance;
     type Disk = Volume;
     type Operation = Operation;
+    type PowerOperation = Infallible;
 
     fn profile(&self) -> Profile {
         let mut capabilities = Capabilities::default();
         capabilities.shared = true;
         capabilities.force_detach = true;
+        capabilities.power_control = true;
+        capabilities.listing = true;
         Profile {
             // The most volumes that any instance type takes.
             writes_per_instance: 128,
@@ -210,6 +216,25 @@ impl Driver for AwsDriver {
         Ok(found.map(|found| (found.id.clone(), view::volume_presence(found))).collect())
     }
 
+    async fn all_instances(&self, matches: &mut InstanceMatches) -> Result<()> {
+        self.account.check(&self.client).await?;
+        listing::instances(&self.client, matches).await
+    }
+
+    async fn all_disks(&self, matches: &mut DiskMatches) -> Result<()> {
+        self.account.check(&self.client).await?;
+        listing::disks(&self.client, matches).await
+    }
+
+    async fn dry_run(
+        &self,
+        change: Permission,
+        instance: &InstanceId,
+        disk: &DiskId,
+    ) -> Result<()> {
+        self.client.dry_run(change, instance, disk).await
+    }
+
     fn power(&self, instance: &Instance) -> PowerState {
         view::power(instance)
     }
@@ -279,5 +304,26 @@ impl Driver for AwsDriver {
         reads: &dyn SharedReads<Self>,
     ) -> Result<Progress> {
         operation.poll(reads).await
+    }
+
+    async fn admit_power(&self, instance: &Instance, goal: PowerGoal) -> Result<()> {
+        power::admit(&self.client, &self.stores, instance, goal).await
+    }
+
+    fn power_charges(&self, _: &Instance, goal: PowerGoal) -> Vec<Charge> {
+        vec![if goal.is_off() { quota::STOP.charge() } else { quota::START.charge() }]
+    }
+
+    async fn send_power(
+        &self,
+        instance: &Instance,
+        goal: PowerGoal,
+        _: u128,
+    ) -> Result<Option<Infallible>> {
+        match goal {
+            PowerGoal::Off { .. } => self.client.stop_instance(&instance.id).await?,
+            PowerGoal::On => self.client.start_instance(&instance.id).await?,
+        }
+        Ok(None)
     }
 }

@@ -131,6 +131,9 @@ fn from_code(status: StatusCode, code: &str, text: &str) -> Error {
         {
             Error::new(Conflict, "the instance must be stopped first")
         }
+        "OperationNotPermitted" if text.contains("disableApiStop") => {
+            Error::new(Unsupported, "the instance has stop protection")
+        }
         "VolumeInUse" | "IncorrectState" | "IncorrectInstanceState" => passing(),
         "InvalidAttachment.NotFound" => passing(),
         "InvalidInstanceID.Malformed"

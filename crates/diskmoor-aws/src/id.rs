@@ -20,7 +20,7 @@ impl Parsed<'_> {
                 "{} is in zone {zone}, but this provider sees region {region}",
                 self.bare
             ))
-            .with_setup_fault(true)),
+            .outside_scope()),
             _ => Ok(()),
         }
     }
@@ -90,6 +90,13 @@ fn parse<'a>(text: &'a str, prefix: &str) -> Option<Parsed<'a>> {
 fn without_scheme(text: &str) -> Option<&str> {
     let (scheme, rest) = text.split_once("://")?;
     scheme.eq_ignore_ascii_case("aws").then_some(rest)
+}
+
+/// The region of the zone in an instance's or a volume's ID. A region's name ends with its number.
+pub(crate) fn region_of(text: &str) -> Option<&str> {
+    let zone = instance(text).or_else(|_| volume(text)).ok()?.zone?;
+    let number = zone.find(|c: char| c.is_ascii_digit())?;
+    zone.get(..number + zone.bytes().skip(number).take_while(u8::is_ascii_digit).count())
 }
 
 /// Local and Wavelength zones add more than a letter, as in `us-west-2-lax-1a`.
@@ -162,6 +169,7 @@ mod tests {
             ("ap-southeast-10a", "ap-southeast-1", false),
         ] {
             assert_eq!(is_in_region(zone, region), inside, "{zone} in {region}");
+            assert_eq!(region_of(&format!("aws:///{zone}/i-6058a509")) == Some(region), inside);
         }
     }
 

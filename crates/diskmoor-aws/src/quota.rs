@@ -9,6 +9,8 @@ pub(crate) static READ_VOLUME: Quota = unfiltered("DescribeVolumes");
 pub(crate) static READ_TYPE: Quota = filtered("DescribeInstanceTypes");
 pub(crate) static ATTACH: Quota = mutating("AttachVolume");
 pub(crate) static DETACH: Quota = mutating("DetachVolume");
+pub(crate) static STOP: Quota = mutating("StopInstances");
+pub(crate) static START: Quota = Quota { name: "StartInstances", burst: 5.0, per_second: 2.0 };
 
 const fn filtered(name: &'static str) -> Quota {
     Quota { name, burst: 100.0, per_second: 20.0 }

@@ -23,6 +23,7 @@ pub(crate) struct Instance {
     pub(crate) zone: Option<String>,
     pub(crate) root_device: Option<String>,
     pub(crate) mappings: Vec<Mapping>,
+    pub(crate) tags: Vec<(String, String)>,
 }
 
 /// A volume as its instance sees it.
@@ -46,6 +47,8 @@ pub(crate) struct Volume {
     pub(crate) entries: Vec<Entry>,
     /// The AWS-managed resources that hold it, such as ECS tasks, whose entries name no instance.
     pub(crate) managed_holders: Vec<String>,
+    pub(crate) size_gib: Option<u32>,
+    pub(crate) tags: Vec<(String, String)>,
 }
 
 /// An instance as its volume sees it.
@@ -79,6 +82,11 @@ fn checked_id<T: From<String>>(
     text.filter(is_bare).map(T::from).ok_or_else(|| lacks(what))
 }
 
+fn tags(raw: Option<Vec<sdk::Tag>>) -> Vec<(String, String)> {
+    let pair = |tag: sdk::Tag| Some((tag.key?, tag.value.unwrap_or_default()));
+    raw.into_iter().flatten().filter_map(pair).collect()
+}
+
 impl Instance {
     pub(crate) fn read(raw: sdk::Instance, owner: Option<String>) -> Result<Self> {
         let id = raw.instance_id.ok_or_else(|| lacks("an instance's ID"))?.into();
@@ -110,6 +118,7 @@ impl Instance {
             zone: raw.placement.and_then(|placement| placement.availability_zone),
             root_device: raw.root_device_name,
             mappings,
+            tags: tags(raw.tags),
         })
     }
 
@@ -151,6 +160,8 @@ impl Volume {
             multi_attach: raw.multi_attach_enabled == Some(true),
             entries,
             managed_holders,
+            size_gib: raw.size.and_then(|size| size.try_into().ok()),
+            tags: tags(raw.tags),
         })
     }
 

@@ -8,8 +8,8 @@ use diskmoor_core::{
     PowerState, Presence, Result, Scope,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskRead, Driver, Earlier, Goal, Intent, Link, Profile, Progress,
-    Purpose, Schedule, SharedReads,
+    Calls, Change, Charge, DiskMatches, DiskRead, Driver, Earlier, Goal, InstanceMatches, Intent,
+    Link, PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
 };
 use diskmoor_io::expiring::ExpiringMap;
 
@@ -18,7 +18,10 @@ use crate::{
     client::Client,
     id::{DiskPath, Group, Instance, VmPath},
     inventory,
+    listing::{self, Extent, Home},
     operation::Operation,
+    power::{self, PowerOperation},
+    quota,
     resolve::{self, Nodes},
     settings::{CACHING_MODE, EXCLUDE_LUNS, Settings},
     updates::Updates,
@@ -34,6 +37,7 @@ pub(crate) struct AzureDriver {
     client: Client,
     /// The subscription and location that the user has pinned.
     pins: Scope,
+    home: Home,
     /// An error if the settings give no one group in which to look for node names.
     nodes: Result<Nodes>,
     writer: Writer,
@@ -44,8 +48,9 @@ pub(crate) struct AzureDriver {
 }
 
 impl AzureDriver {
-    pub(crate) fn new(client: Client, pins: Scope, nodes: Result<Nodes>) -> Self {
+    pub(crate) fn new(client: Client, pins: Scope, home: Home, nodes: Result<Nodes>) -> Self {
         Self {
+            home,
             client,
             pins,
             nodes,
@@ -54,6 +59,22 @@ impl AzureDriver {
             unlistable_vms: ExpiringMap::default(),
             unlistable_disks: ExpiringMap::default(),
         }
+    }
+
+    fn extent(&self) -> Result<Extent<'_>> {
+        let subscription =
+            self.pins.account.as_deref().or(self.home.subscription.as_deref()).ok_or_else(
+                || {
+                    let message =
+                        "the subscription is not known: pin it, or set AZURE_SUBSCRIPTION_ID";
+                    Error::new(ErrorKind::InvalidInput, message).with_setup_fault(true)
+                },
+            )?;
+        Ok(Extent {
+            subscription,
+            location: self.pins.region.as_deref(),
+            group: self.home.group.as_deref(),
+        })
     }
 
     fn check_subscription(&self, group: &Group) -> Result<()> {
@@ -84,7 +105,7 @@ fn check_pin(what: &str, pinned: &Option<String>, found: Option<&String>) -> Res
     match (pinned, found) {
         (Some(pinned), Some(found)) if pinned != found => {
             let message = format!("{what} {found} is outside the pinned {what}, {pinned}");
-            Err(Error::new(ErrorKind::InvalidInput, message).with_setup_fault(true))
+            Err(Error::new(ErrorKind::InvalidInput, message).outside_scope())
         }
         _ => Ok(()),
     }
@@ -95,11 +116,14 @@ impl Driver for AzureDriver {
     type Instance = Vm;
     type Disk = Disk;
     type Operation = Operation;
+    type PowerOperation = PowerOperation;
 
     fn profile(&self) -> Profile {
         let mut capabilities = Capabilities::default();
         capabilities.shared = true;
         capabilities.force_detach = true;
+        capabilities.power_control = true;
+        capabilities.listing = true;
         capabilities.settings = vec![CACHING_MODE.to_owned(), EXCLUDE_LUNS.to_owned()];
         Profile {
             changes_per_write: 64,
@@ -212,6 +236,14 @@ impl Driver for AzureDriver {
         Ok(disks.into_iter().map(|disk| (disk.path.id(), Presence::Present(disk))).collect())
     }
 
+    async fn all_instances(&self, matches: &mut InstanceMatches) -> Result<()> {
+        listing::instances(&self.client, self.extent()?, matches).await
+    }
+
+    async fn all_disks(&self, matches: &mut DiskMatches) -> Result<()> {
+        listing::disks(&self.client, self.extent()?, matches).await
+    }
+
     fn power(&self, vm: &Vm) -> PowerState {
         vm.power
     }
@@ -284,5 +316,31 @@ impl Driver for AzureDriver {
         reads: &dyn SharedReads<Self>,
     ) -> Result<Progress> {
         operation.poll(&self.client, reads).await
+    }
+
+    fn machine_id(&self, vm: &Vm) -> Option<String> {
+        vm.unique_id.clone()
+    }
+
+    async fn admit_power(&self, vm: &Vm, goal: PowerGoal) -> Result<()> {
+        power::admit(vm, goal)
+    }
+
+    fn power_charges(&self, vm: &Vm, _: PowerGoal) -> Vec<Charge> {
+        quota::update(&vm.path)
+    }
+
+    async fn send_power(
+        &self,
+        vm: &Vm,
+        goal: PowerGoal,
+        _: u128,
+    ) -> Result<Option<PowerOperation>> {
+        self.unlistable_vms.put(vm.id.clone(), (), LIST_LAG);
+        PowerOperation::send(&self.client, vm, goal).await
+    }
+
+    async fn poll_power(&self, operation: &mut PowerOperation) -> Result<Progress> {
+        operation.poll(&self.client).await
     }
 }

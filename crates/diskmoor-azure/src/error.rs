@@ -154,6 +154,9 @@ impl Refusal {
             "OperationNotAllowed" if self.says("another operation") || self.says("in progress") => {
                 (Conflict, "another operation is running on the VM", true)
             }
+            "OperationNotAllowed" if self.says("ephemeral") && self.says("not supported") => {
+                (Unsupported, "Azure cannot do that to a VM with an ephemeral OS disk", false)
+            }
             "OperationNotAllowed" if self.says("quota") => {
                 (LimitReached, "a quota is used up", false)
             }

@@ -39,7 +39,8 @@ pub(crate) struct Operation {
     not_before: Instant,
 }
 
-struct Monitor {
+/// Where to ask how an operation stands.
+pub(crate) struct Monitor {
     /// Signed, so it is used exactly as given.
     url: Url,
     /// Whether `Location` named the URL, and not `Azure-AsyncOperation`. Its answers have no body.
@@ -140,7 +141,7 @@ impl Operation {
 }
 
 impl Monitor {
-    fn named_by(client: &Client, vm: &VmPath, reply: &Reply) -> Option<Self> {
+    pub(crate) fn named_by(client: &Client, vm: &VmPath, reply: &Reply) -> Option<Self> {
         let (link, is_location) = match reply.header("azure-asyncoperation") {
             Some(link) => (link, false),
             None => (reply.header("location")?, true),
@@ -152,7 +153,10 @@ impl Monitor {
     }
 
     /// How the operation ended, if it has, and the answer's `Retry-After`.
-    async fn ask(&self, client: &Client) -> Result<(Option<Progress>, Option<Duration>)> {
+    pub(crate) async fn ask(
+        &self,
+        client: &Client,
+    ) -> Result<(Option<Progress>, Option<Duration>)> {
         let reply = client.poll(&self.url, &self.charges).await?;
         let progress = match self.is_location {
             true => (reply.status != StatusCode::ACCEPTED).then_some(Progress::Ended),

@@ -19,7 +19,7 @@ use diskmoor_io::{
 };
 use reqwest::{
     Method, StatusCode,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, IF_MATCH},
+    header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, IF_MATCH},
 };
 use time::OffsetDateTime;
 use url::Url;
@@ -70,6 +70,9 @@ impl Transport {
         }
         if !json.is_empty() {
             builder = builder.header(CONTENT_TYPE, "application/json").body(json.clone());
+        } else if method == Method::POST {
+            // reqwest sends no length with no body, and Azure answers 411 to that.
+            builder = builder.header(CONTENT_LENGTH, 0);
         }
         match self.http.send(builder).await? {
             reply if reply.status == StatusCode::UNAUTHORIZED => Err(Failure::of(&reply).into()),

@@ -3,8 +3,13 @@
 //! The generated models have closed enums and required fields in parts that do not concern disks,
 //! where one odd value would fail a whole page. These hold strings, and nothing else.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::{Map, Value};
+
+/// A value can be null.
+pub(crate) type Tags = BTreeMap<String, Option<String>>;
 
 /// A standalone VM or a member of either kind of scale set.
 #[derive(Debug, Deserialize)]
@@ -13,6 +18,7 @@ pub(crate) struct Vm {
     pub(crate) location: Option<String>,
     pub(crate) zones: Option<Vec<String>>,
     pub(crate) etag: Option<String>,
+    pub(crate) tags: Option<Tags>,
     pub(crate) properties: VmProperties,
 }
 
@@ -56,6 +62,8 @@ pub(crate) struct OsDisk {
     pub(crate) name: Option<String>,
     pub(crate) managed_disk: Option<Reference>,
     pub(crate) vhd: Option<Value>,
+    /// Set for an ephemeral OS disk.
+    pub(crate) diff_disk_settings: Option<Value>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -127,6 +135,7 @@ pub(crate) struct VerbatimStorage {
 pub(crate) struct ScaleSet {
     pub(crate) id: Option<String>,
     pub(crate) name: String,
+    pub(crate) location: Option<String>,
     pub(crate) properties: ScaleSetProperties,
 }
 
@@ -152,6 +161,7 @@ pub(crate) struct Disk {
     pub(crate) managed_by: Option<String>,
     pub(crate) managed_by_extended: Option<Vec<String>>,
     pub(crate) sku: Option<Sku>,
+    pub(crate) tags: Option<Tags>,
     pub(crate) properties: DiskProperties,
 }
 

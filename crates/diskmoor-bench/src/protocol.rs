@@ -29,6 +29,11 @@ pub(crate) enum Order {
         instances: Vec<String>,
         disks_each: usize,
     },
+    /// Fails unless the lists have at least this many.
+    List {
+        instances: usize,
+        disks: usize,
+    },
     /// Attaches and detaches each pair in turn, abandoning a tenth of the calls.
     Churn {
         pairs: Vec<Pair>,

@@ -72,6 +72,14 @@ async fn obey(
         Order::Inspect { instances, disks_each } => {
             inspect(&connected?, instances, disks_each).await?;
         }
+        Order::List { instances, disks } => {
+            let (provider, all) = (connected?, diskmoor::ListOptions::default());
+            let lists = (provider.list_instances(&all).await?, provider.list_disks(&all).await?);
+            anyhow::ensure!(
+                lists.0.len() >= instances && lists.1.len() >= disks,
+                "a list is short"
+            );
+        }
         Order::Churn { pairs, operations } => {
             let rounds = operations.div_ceil(2 * pairs.len());
             *errors = each(&connected?, pairs, move |p, i, d| churn(p, i, d, rounds)).await?;

@@ -8,11 +8,13 @@ use clap::{
 };
 use diskmoor::Cloud;
 
-use crate::{commands::Command, failure::Failure, logging::LogFormat};
+use crate::{cluster::ClusterFlags, commands::Command, failure::Failure, logging::LogFormat};
 
 const AFTER_HELP: &str = "\
 The exit status is 0 whenever the question was answered, \"no\" and \"gone\" included; \
 1 for a failure; and 2 for wrong usage.
+
+Wherever an ID goes, so do name:NAME and tag:KEY=VALUE, and node/NAME, pv/NAME and pvc/NAME.
 
 Try it with no account: diskmoor demo";
 
@@ -24,6 +26,8 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
     #[command(flatten)]
     pub(crate) flags: Flags,
+    #[command(flatten)]
+    pub(crate) cluster: ClusterFlags,
 }
 
 #[derive(clap::Args)]
@@ -35,6 +39,9 @@ pub(crate) struct Flags {
     /// An azure.json, clouds.yaml, cloud.conf or vsphere.conf
     #[arg(long, global = true, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
+    /// A YAML file that names several regions, accounts or clouds to use as one
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) scopes: Option<PathBuf>,
     /// Send requests to this origin; the cloud's usual paths go under it
     #[arg(long, global = true, value_name = "URL")]
     pub(crate) endpoint: Option<String>,
@@ -78,6 +85,7 @@ impl Flags {
         let given = [
             ("--provider", self.provider.map(|cloud| cloud.to_string())),
             ("--config", path(&self.config)),
+            ("--scopes", path(&self.scopes)),
             ("--endpoint", self.endpoint.clone()),
             ("--token-file", path(&self.token_file)),
             ("--ca-file", path(&self.ca_file)),
@@ -125,14 +133,16 @@ pub(crate) fn parse() -> Result<Cli, ExitCode> {
         match (error.use_stderr(), wants_json) {
             (false, _) => ExitCode::SUCCESS,
             (true, false) => ExitCode::from(2),
-            (true, true) => {
-                let text = error.to_string();
-                let complaint = text.split("\n\n").next().unwrap_or_default();
-                let words = complaint.trim_start_matches("error:").split_whitespace();
-                Failure::usage(words.collect::<Vec<_>>().join(" ")).report(true)
-            }
+            (true, true) => Failure::usage(first_paragraph(&error)).report(true),
         }
     })
+}
+
+/// What is wrong with the arguments, on one line and without the usage.
+pub(crate) fn first_paragraph(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let complaint = text.split("\n\n").next().unwrap_or_default();
+    complaint.trim_start_matches("error:").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

@@ -1,20 +1,27 @@
-//! The flags of the commands that talk to Kubernetes.
+//! The flags that lead to Kubernetes, and the provider for a cluster.
 
-use std::{cmp::Reverse, path::PathBuf, sync::Arc};
+use std::{cmp::Reverse, path::PathBuf, sync::Arc, time::Duration};
 
-use diskmoor::{Cloud, VolumeProvider};
+use diskmoor::{Cloud, ProviderBuilder, VolumeProvider};
 use diskmoor_kube::Cluster;
+use tokio::time::timeout;
 
 use crate::{context::Context, failure::Failure, output};
 
-#[derive(clap::Args)]
+const SCOPE_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Kubernetes options")]
 pub(crate) struct ClusterFlags {
     /// The cluster [default: KUBECONFIG, then the pod's service account, then ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context to use in place of its current one
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
+    /// The namespace of a pod or a claim [default: the context's]
+    #[arg(short, long, global = true)]
+    pub(crate) namespace: Option<String>,
 }
 
 impl ClusterFlags {
@@ -26,14 +33,58 @@ impl ClusterFlags {
         })
     }
 
-    /// The start of a kubectl command that reaches the same cluster.
-    pub(crate) fn kubectl(&self) -> String {
+    /// Whether a flag names the cluster.
+    pub(crate) fn is_given(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    pub(crate) fn namespace_in<'a>(&'a self, cluster: &'a Cluster) -> &'a str {
+        self.namespace.as_deref().unwrap_or(cluster.default_namespace())
+    }
+
+    /// `start`, with the flags that make it reach the same cluster.
+    fn reaching(&self, start: String) -> String {
         let path = self.kubeconfig.as_ref().map(|path| path.display().to_string());
         let given = [("kubeconfig", &path), ("context", &self.context)].into_iter();
         let flags = given.filter_map(|(name, value)| {
             Some(format!("--{name}={}", output::shell_word(value.as_ref()?)))
         });
-        flags.fold("kubectl".to_owned(), |line, flag| line + " " + &flag)
+        flags.fold(start, |line, flag| line + " " + &flag)
+    }
+}
+
+/// The start of a `diskmoor` command that reaches the cloud which the Nodes led to.
+pub(crate) async fn program(provider: Option<&dyn VolumeProvider>, context: &Context) -> String {
+    let flags = &context.flags;
+    let Some(provider) = provider.filter(|_| flags.scopes.is_none()) else {
+        return context.command_line(&[]);
+    };
+    let mut words =
+        if flags.provider.is_none() { vec!["--provider", provider.name()] } else { Vec::new() };
+    // AWS's own IDs show no region, and in another one they would all look gone.
+    let needs_region = provider.name() == Cloud::Aws.as_str() && flags.pin_region.is_none();
+    let scope = if needs_region {
+        timeout(SCOPE_LIMIT, provider.scope()).await.ok().and_then(Result::ok)
+    } else {
+        None
+    };
+    words.extend(
+        scope.iter().filter_map(|scope| Some(["--pin-region", scope.region.as_deref()?])).flatten(),
+    );
+    context.command_line(&words)
+}
+
+/// `command`, so that it reaches the same cloud and cluster when it is pasted.
+pub(crate) fn pasteable(command: &str, program: &str, context: &Context) -> String {
+    match command.split_once(' ') {
+        Some(("diskmoor", rest)) if rest.starts_with("why ") => {
+            format!("{} {rest}", context.cluster.reaching(program.to_owned()))
+        }
+        Some(("diskmoor", rest)) => format!("{program} {rest}"),
+        Some(("kubectl", rest)) => {
+            format!("{} {rest}", context.cluster.reaching("kubectl".to_owned()))
+        }
+        _ => command.to_owned(),
     }
 }
 
@@ -44,8 +95,16 @@ pub(crate) async fn provider_of(
     hints: &[String],
     context: &Context,
 ) -> Result<Arc<dyn VolumeProvider>, Failure> {
+    context.build(builder_for(cluster, hints, context)?).await
+}
+
+pub(crate) fn builder_for(
+    cluster: &Cluster,
+    hints: &[String],
+    context: &Context,
+) -> Result<ProviderBuilder, Failure> {
     let mut builder = context.builder()?.secret_store(cluster.clone());
-    if context.flags.provider.is_none() {
+    if context.flags.provider.is_none() && context.flags.scopes.is_none() {
         // A config file that cannot be read is reported when the provider is built.
         let configured = builder.chosen_cloud().ok().flatten();
         let votes =
@@ -56,10 +115,11 @@ pub(crate) async fn provider_of(
             builder = builder.cloud(cloud);
             if shown.len() > 1 {
                 tracing::warn!(
-                    "the Nodes are in several clouds; using {cloud}. Pass --provider to choose"
+                    "the Nodes are in several clouds; using {cloud}. Pass --provider to choose, or --scopes for all"
                 );
             }
         }
     }
-    context.build(builder).await
+    // On AWS they also show the region.
+    Ok(hints.iter().fold(builder, ProviderBuilder::for_id))
 }

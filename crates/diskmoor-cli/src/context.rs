@@ -8,11 +8,16 @@ use std::{
     time::Duration,
 };
 
-use diskmoor::{Error, ErrorKind, Network, ProviderBuilder, Tuning, Unsettled, VolumeProvider};
+use diskmoor::{
+    Error, ErrorKind, Network, ProviderBuilder, Scopes, ShutdownReport, Tuning, VolumeProvider,
+};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{args::Flags, failure::Failure, output, pod_secrets::PodSecrets, progress::Spinner};
+use crate::{
+    args::Flags, cluster::ClusterFlags, failure::Failure, output, pod_secrets::PodSecrets,
+    progress::Spinner,
+};
 
 /// The user has already waited as long as they chose to. A service that owes its changes more
 /// shuts its provider down itself.
@@ -20,6 +25,7 @@ const SHUTDOWN_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Context {
     pub(crate) flags: Flags,
+    pub(crate) cluster: ClusterFlags,
     /// Cancelled when a service is asked to stop.
     pub(crate) stop: CancellationToken,
     providers: Mutex<Vec<Arc<dyn VolumeProvider>>>,
@@ -27,24 +33,30 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn new(flags: Flags) -> Self {
+    pub(crate) fn new(flags: Flags, cluster: ClusterFlags) -> Self {
         Self {
             flags,
+            cluster,
             stop: CancellationToken::new(),
             providers: Mutex::default(),
             began_a_change: AtomicBool::new(false),
         }
     }
 
-    /// The provider that the flags and `ids` call for. It is shut down on exit.
-    pub(crate) async fn provider(&self, ids: &[&str]) -> Result<Arc<dyn VolumeProvider>, Failure> {
+    /// A builder for the provider that the flags and `ids` call for.
+    pub(crate) fn builder_for(&self, ids: &[&str]) -> Result<ProviderBuilder, Failure> {
         let with_ids = |builder| ids.iter().fold(builder, ProviderBuilder::for_id);
-        if self.flags.provider.is_none() {
+        if self.flags.provider.is_none() && self.flags.scopes.is_none() {
             // IDs of two clouds are wrong usage, whereas a config file that cannot be read is not.
             let by_ids_alone = with_ids(ProviderBuilder::from_env()).chosen_cloud();
             by_ids_alone.map_err(|error| Failure::usage(error.message()))?;
         }
-        self.build(with_ids(self.builder()?)).await
+        Ok(with_ids(self.builder()?))
+    }
+
+    /// The provider that the flags call for. It is shut down on exit.
+    pub(crate) async fn provider(&self) -> Result<Arc<dyn VolumeProvider>, Failure> {
+        self.build(self.builder()?).await
     }
 
     /// A builder with the common flags in it, for a command that adds to them.
@@ -84,16 +96,47 @@ impl Context {
         &self,
         builder: ProviderBuilder,
     ) -> Result<Arc<dyn VolumeProvider>, Failure> {
+        if let Some(scopes) = self.scopes(&builder).await? {
+            return Ok(Arc::new(scopes));
+        }
         if builder.chosen_cloud()?.is_none() {
             return Err(Failure::usage(
                 "cannot tell which cloud is meant: pass --provider aws|gce|azure|openstack|vsphere",
             ));
         }
-        let provider = tokio::time::timeout(self.tuning().timeout, builder.build())
-            .await
-            .map_err(|_| Error::new(ErrorKind::Timeout, "timed out reading the configuration"))??;
-        self.providers.lock().unwrap_or_else(PoisonError::into_inner).push(provider.clone());
+        let provider = self.in_time(builder.build()).await?;
+        self.keep(provider.clone());
         Ok(provider)
+    }
+
+    /// The scopes of `--scopes`, on top of `base`. They are shut down on exit.
+    pub(crate) async fn scopes(&self, base: &ProviderBuilder) -> Result<Option<Scopes>, Failure> {
+        let Some(path) = &self.flags.scopes else { return Ok(None) };
+        let words = self.flags.connection_words();
+        let mut others = words
+            .iter()
+            .step_by(2)
+            .filter(|flag| !["--scopes", "--ca-file"].contains(&flag.as_str()));
+        if let Some(flag) = others.next() {
+            return Err(Failure::usage(format!(
+                "{flag} does not go with --scopes, whose file sets that for each scope"
+            )));
+        }
+        let scopes = self.in_time(Scopes::from_file(path, base)).await?;
+        self.keep(Arc::new(scopes.clone()));
+        Ok(Some(scopes))
+    }
+
+    async fn in_time<T>(
+        &self,
+        building: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let built = tokio::time::timeout(self.tuning().timeout, building).await;
+        built.map_err(|_| Error::new(ErrorKind::Timeout, "timed out reading the configuration"))?
+    }
+
+    fn keep(&self, provider: Arc<dyn VolumeProvider>) {
+        self.providers.lock().unwrap_or_else(PoisonError::into_inner).push(provider);
     }
 
     /// The defaults, with `--timeout`.
@@ -114,7 +157,7 @@ impl Context {
         if self.flags.json { Ok(()) } else { output::text(text.as_ref()) }
     }
 
-    /// Marks the start of an attach or detach. The spinner turns until it is dropped.
+    /// Marks the start of an attach, a detach or a power change. The spinner turns until it is dropped.
     pub(crate) fn begin_change(&self, doing: &str) -> Spinner {
         self.began_a_change.store(true, Ordering::Relaxed);
         Spinner::start(doing)
@@ -132,12 +175,14 @@ impl Context {
     }
 
     /// Logs out of every provider, and gives the changes whose outcome is unknown.
-    pub(crate) async fn shut_down(&self) -> Vec<Unsettled> {
+    pub(crate) async fn shut_down(&self) -> ShutdownReport {
         let providers = self.providers.lock().unwrap_or_else(PoisonError::into_inner).split_off(0);
-        let mut unsettled = Vec::new();
+        let mut all = ShutdownReport::default();
         for provider in providers {
-            unsettled.extend(provider.shutdown(SHUTDOWN_WAIT).await.unsettled);
+            let report = provider.shutdown(SHUTDOWN_WAIT).await;
+            all.unsettled.extend(report.unsettled);
+            all.unsettled_power.extend(report.unsettled_power);
         }
-        unsettled
+        all
     }
 }

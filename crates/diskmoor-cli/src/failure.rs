@@ -2,7 +2,7 @@
 
 use std::{io, process::ExitCode};
 
-use diskmoor::{Error, ErrorKind, Unsettled, plain_line};
+use diskmoor::{Error, ErrorKind, ShutdownReport, Unsettled, UnsettledPower, plain_line};
 use serde_json::{Value, json};
 
 use crate::output;
@@ -14,7 +14,7 @@ pub(crate) struct Failure {
     status: u8,
     /// The part of the answer that is known, as a JSON object.
     partial: Value,
-    unsettled: Vec<Unsettled>,
+    unsettled: Box<ShutdownReport>,
     advice: Option<&'static str>,
 }
 
@@ -26,6 +26,10 @@ impl Failure {
     /// Wrong usage that the argument parser cannot see.
     pub(crate) fn usage(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidInput, message).with_status(2)
+    }
+
+    pub(crate) fn is_usage(&self) -> bool {
+        self.status == 2
     }
 
     pub(crate) fn message(&self) -> &str {
@@ -41,8 +45,8 @@ impl Failure {
         Self { partial, ..self }
     }
 
-    pub(crate) fn with_unsettled(self, unsettled: Vec<Unsettled>) -> Self {
-        Self { unsettled, ..self }
+    pub(crate) fn with_unsettled(self, report: ShutdownReport) -> Self {
+        Self { unsettled: Box::new(report), ..self }
     }
 
     /// Adds a sentence that names the flag which can help, if one can.
@@ -69,8 +73,15 @@ impl Failure {
         if let Some(advice) = self.advice {
             error["message"] = format!("{}. {advice}", self.error).into();
         }
-        if !self.unsettled.is_empty() {
-            let changes = self.unsettled.iter().map(|change| {
+        let ShutdownReport { unsettled, unsettled_power, .. } = &*self.unsettled;
+        if !unsettled_power.is_empty() {
+            let changes = unsettled_power.iter().map(|change| {
+                json!({ "instance": change.instance.as_str(), "state": change.state.as_str() })
+            });
+            error["unsettled_power"] = changes.collect();
+        }
+        if !unsettled.is_empty() {
+            let changes = unsettled.iter().map(|change| {
                 json!({
                     "instance": change.instance.as_str(),
                     "disk": change.disk.as_str(),
@@ -92,7 +103,7 @@ impl Failure {
         }];
         let unnamed = error.holders().iter().filter(|id| !error.message().contains(id.as_str()));
         lines.extend(unnamed.map(|holder| format!("It is held by {holder}.")));
-        lines.extend(self.unsettled.iter().map(describe_unsettled));
+        lines.extend(describe_unsettled(&self.unsettled));
         if error.may_have_happened() {
             lines.push("The change may have happened. Repeating the command is safe.".to_owned());
         }
@@ -103,7 +114,7 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, status: 1, partial: Value::Null, unsettled: Vec::new(), advice: None }
+        Self { error, status: 1, partial: Value::Null, unsettled: Box::default(), advice: None }
     }
 }
 
@@ -128,8 +139,13 @@ pub(crate) fn error_json(error: &Error) -> Value {
     })
 }
 
-pub(crate) fn describe_unsettled(Unsettled { instance, disk, state, .. }: &Unsettled) -> String {
-    plain_line(format!(
-        "Unsettled: {disk} was still {state} on {instance}, and the cloud carries on with that."
-    ))
+/// One line for each change whose outcome is unknown.
+pub(crate) fn describe_unsettled(report: &ShutdownReport) -> impl Iterator<Item = String> {
+    let disks = (report.unsettled.iter()).map(|Unsettled { instance, disk, state, .. }| {
+        format!("{disk} was still {state} on {instance}")
+    });
+    let power = (report.unsettled_power.iter())
+        .map(|UnsettledPower { instance, state, .. }| format!("{instance} was still {state}"));
+    let line = |what| plain_line(format!("Unsettled: {what}, and the cloud carries on with that."));
+    disks.chain(power).map(line)
 }

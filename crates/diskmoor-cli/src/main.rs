@@ -14,9 +14,13 @@ mod cluster;
 mod commands;
 mod context;
 mod failure;
+mod fence_agent;
 mod id_list;
+mod input;
+mod layout;
 mod logging;
 mod monitoring;
+mod names;
 mod output;
 mod pod_secrets;
 mod progress;
@@ -24,28 +28,33 @@ mod signals;
 
 use std::{pin::pin, process::ExitCode};
 
-use diskmoor::{Error, ErrorKind};
+use diskmoor::{Error, ErrorKind, ShutdownReport};
 
 use crate::{args::Cli, context::Context, failure::Failure, logging::LogFormat, signals::Signals};
 
 fn main() -> ExitCode {
+    if fence_agent::is_called() {
+        return fence_agent::main();
+    }
     let cli = match args::parse() {
         Ok(cli) => cli,
         Err(status) => return status,
     };
     logging::start(cli.flags.log_format, cli.flags.verbose, cli.command.is_service());
     let (json, only_logs) = (cli.flags.json, only_logs(&cli));
-    let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
-        let outcome = runtime.block_on(run(cli));
-        // A read of standard input or a name look-up may still block a thread.
-        runtime.shutdown_background();
-        outcome
-    });
-    match outcome {
+    match block_on(run(cli)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) if only_logs && !json => failure.log(),
         Err(failure) => failure.report(json),
     }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // A read of standard input or a name look-up may still block a thread.
+    runtime.shutdown_background();
+    outcome
 }
 
 /// Whether a collector parses every line of standard error, so that last words must be log entries.
@@ -56,9 +65,9 @@ fn only_logs(cli: &Cli) -> bool {
 /// Runs the command until it ends or is interrupted, then shuts its providers down.
 async fn run(cli: Cli) -> Result<(), Failure> {
     let only_logs = only_logs(&cli);
-    let Cli { flags, command } = cli;
+    let Cli { flags, cluster, command } = cli;
     let mut signals = Signals::listen()?;
-    let context = Context::new(flags);
+    let context = Context::new(flags, cluster);
     let stops_by_itself = command.stops_by_itself();
     let outcome = {
         let mut work = pin!(command.run(&context));
@@ -80,11 +89,11 @@ async fn run(cli: Cli) -> Result<(), Failure> {
     };
     let unsettled = tokio::select! {
         unsettled = context.shut_down() => unsettled,
-        _ = signals.next() => Vec::new(),
+        _ = signals.next() => ShutdownReport::default(),
     };
     match outcome {
         Ok(()) => {
-            for line in unsettled.iter().map(failure::describe_unsettled) {
+            for line in failure::describe_unsettled(&unsettled) {
                 if only_logs { tracing::warn!("{line}") } else { output::note(&line) }
             }
             Ok(())

@@ -8,7 +8,12 @@ use std::{
 use diskmoor::{ErrorKind, plain_line};
 use serde_json::Value;
 
-use crate::{failure::Failure, progress};
+pub(crate) use crate::layout::table;
+use crate::{
+    failure::Failure,
+    layout::{width_of, wrap},
+    progress,
+};
 
 /// One line of JSON on standard output.
 pub(crate) fn json(value: &Value) -> Result<(), Failure> {
@@ -31,7 +36,7 @@ pub(crate) fn json_line(json: &str) -> String {
 
 /// Lines on standard output.
 pub(crate) fn text(text: &str) -> Result<(), Failure> {
-    bytes(format!("{}\n", printable(text)).as_bytes())
+    bytes(format!("{}\n", wrap(printable(text), width_of(io::stdout()))).as_bytes())
 }
 
 /// Writes to standard output. A reader that has left, such as `head`, is no failure.
@@ -50,7 +55,9 @@ pub(crate) fn bytes(bytes: &[u8]) -> Result<(), Failure> {
 
 /// Lines on standard error, whose own failure has nowhere to be told.
 pub(crate) fn note(text: &str) {
-    let _ = progress::aside(|| writeln!(io::stderr(), "{}", printable(text)));
+    let _ = progress::aside(|| {
+        writeln!(io::stderr(), "{}", wrap(printable(text), width_of(io::stderr())))
+    });
 }
 
 /// A cloud's text must not drive the terminal. Line ends stay, so text that quotes a cloud is put
@@ -62,17 +69,6 @@ pub(crate) fn printable(text: &str) -> String {
 /// One line for each item, whatever it holds.
 pub(crate) fn lines(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().map(plain_line).collect::<Vec<_>>().join("\n")
-}
-
-/// `rows` in aligned columns.
-pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    // An overlong cell sticks out, and does not widen every row.
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0).min(250));
-    lines(rows.iter().map(|row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned()
-    }))
 }
 
 /// `word`, quoted if a POSIX shell would read it otherwise.

@@ -23,7 +23,7 @@ impl Case {
         self.name
     }
 
-    /// The clause that it checks, from 1 to 14, or 17.
+    /// The clause that it checks, from 1 to 15, or 17.
     pub fn clause(&self) -> u8 {
         self.clause
     }

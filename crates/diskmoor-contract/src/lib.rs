@@ -51,7 +51,7 @@ pub use case::Case;
 pub use cases::cases;
 pub use outcome::{Outcome, Step, Stop, fail, skip};
 pub use rig::Rig;
-pub use staging::{Condition, Fault, Record, Setup, Traffic};
+pub use staging::{Condition, Fault, Quirk, Record, Setup, Traffic};
 pub use suite::Suite;
 
 /// Locks `mutex`. No critical section here can be left half done, so poison means nothing.

@@ -3,9 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use diskmoor_core::{AttachState, DiskId, InstanceId, Tuning, VolumeProvider};
+use diskmoor_core::{
+    AttachState, DiskId, InstanceId, PowerState, Presence, Tuning, VolumeProvider,
+};
 
-use crate::{Condition, Fault, Record, Setup, Step, Traffic, skip};
+use crate::{Condition, Fault, Quirk, Record, Setup, Step, Traffic, skip};
 
 /// The back end of one case: it builds providers, stages what the case needs, and tells the truth.
 ///
@@ -138,6 +140,42 @@ pub trait Rig: Send + Sync {
         skip(format_args!("the back end cannot stage the fault {fault:?}"))
     }
 
+    /// Opts in to the cases of clause 15, which ask this before they make anything. They stop and
+    /// start this rig's instances. Return `Ok` if the rig has [`power`](Self::power).
+    async fn allow_power_changes(&self) -> Step {
+        skip("the rig does not let a provider stop or start an instance")
+    }
+
+    /// The true power of `instance`. Only `Running`, `Stopped` and `Gone` need to be exact.
+    async fn power(&self, _instance: &InstanceId) -> Step<Presence<PowerState>> {
+        skip("the rig cannot tell an instance's power")
+    }
+
+    /// Gives `instance`, which runs, this `quirk`.
+    async fn add_quirk(&self, _instance: &InstanceId, quirk: Quirk) -> Step {
+        skip(format_args!("the back end cannot give an instance the quirk {quirk:?}"))
+    }
+
+    /// Puts a new running machine under the ID of `instance`, on a cloud that stops by name.
+    async fn replace_machine(&self, _instance: &InstanceId) -> Step {
+        skip("the back end cannot put a new machine under an instance's ID")
+    }
+
+    /// Opts in to the cases of clause 16, which ask this before they make anything.
+    async fn allow_listing(&self) -> Step {
+        skip("the rig does not let a provider list the back end")
+    }
+
+    /// Gives `instance` a tag, in the form that the cloud has.
+    async fn tag_instance(&self, _instance: &InstanceId, _key: &str, _value: &str) -> Step {
+        skip("the back end cannot tag an instance")
+    }
+
+    /// The same for `disk`.
+    async fn tag_disk(&self, _disk: &DiskId, _key: &str, _value: &str) -> Step {
+        skip("the back end cannot tag a disk")
+    }
+
     /// Opts in to the cases of clause 17, which ask this before they make anything. Return `Ok` if
     /// the rig has any of the next three methods.
     async fn allow_hangs(&self) -> Step {
@@ -166,7 +204,7 @@ pub trait Rig: Send + Sync {
         Ok(())
     }
 
-    /// From now on, attaches and detaches are accepted and shown as under way, but do not finish.
+    /// From now on, writes are accepted and shown as under way, but do not finish.
     async fn hold_operations(&self) -> Step {
         skip("the back end cannot hold an operation in mid-course")
     }

@@ -22,6 +22,20 @@ pub enum Condition {
     Restarting,
 }
 
+/// Something about a running instance that matters to a power-off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Quirk {
+    /// Its guest ignores a request to shut down.
+    HungGuest,
+    /// Its host no longer answers the cloud, whether or not the cloud shows that.
+    LostHost,
+    /// It has a local disk that a stop would erase.
+    LocalDisk,
+    /// The cloud refuses to stop it, as under stop protection or a lock.
+    Unstoppable,
+}
+
 /// A misbehaviour of the back end, which lasts until
 /// [`clear_faults`](crate::Rig::clear_faults) unless it says otherwise.
 ///
@@ -54,9 +68,9 @@ pub enum Fault {
     FailLaterPages,
     /// Writes wait, counted but not yet looked at, and are handled when the fault is cleared.
     StallWrites,
-    /// Once: the next attach or detach is carried out, but its connection closes with no reply.
+    /// Once: the next write is carried out, but its connection closes with no reply.
     LoseNextReply,
-    /// Attaches and detaches are accepted, and then fail and leave things as they were.
+    /// Writes are accepted, and then fail and leave things as they were.
     FailOperations,
     /// Reads lag behind each change, as far as this cloud's can. Skip it if they never do.
     StaleReads,

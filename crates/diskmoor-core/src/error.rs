@@ -92,6 +92,7 @@ struct Details {
     retryable: bool,
     may_have_happened: bool,
     setup_fault: bool,
+    outside_scope: bool,
     retry_after: Option<Duration>,
     cloud_code: Option<String>,
     cloud_message: Option<String>,
@@ -114,6 +115,7 @@ impl Error {
             ),
             may_have_happened: false,
             setup_fault: false,
+            outside_scope: false,
             retry_after: None,
             cloud_code: None,
             cloud_message: None,
@@ -138,7 +140,7 @@ impl Error {
         self.0.retryable
     }
 
-    /// Whether the attach or detach may have taken effect, or may still do so.
+    /// Whether the attach, detach or power change may have taken effect, or may still do so.
     pub fn may_have_happened(&self) -> bool {
         self.0.may_have_happened
     }
@@ -148,6 +150,12 @@ impl Error {
     /// things that exist, and the same call can succeed once the set-up is mended.
     pub fn is_setup_fault(&self) -> bool {
         self.0.setup_fault
+    }
+
+    /// Whether the call's ID itself names another region, project or subscription than the
+    /// provider's. So this provider cannot have it, and another may.
+    pub fn is_outside_scope(&self) -> bool {
+        self.0.outside_scope
     }
 
     /// How long the cloud asked its clients to stay away.
@@ -187,6 +195,14 @@ impl Error {
     pub fn with_may_have_happened(mut self, may_have_happened: bool) -> Self {
         self.0.may_have_happened = may_have_happened;
         self
+    }
+
+    /// Sets [`is_outside_scope`](Self::is_outside_scope), and with it
+    /// [`is_setup_fault`](Self::is_setup_fault).
+    #[must_use]
+    pub fn outside_scope(mut self) -> Self {
+        self.0.outside_scope = true;
+        self.with_setup_fault(true)
     }
 
     /// Sets [`is_setup_fault`](Self::is_setup_fault).

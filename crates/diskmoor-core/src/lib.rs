@@ -20,6 +20,7 @@
 
 mod error;
 mod id;
+mod listing;
 mod options;
 mod provider;
 mod secret_store;
@@ -33,8 +34,11 @@ pub use async_trait::async_trait;
 
 pub use error::{Error, ErrorKind, Result};
 pub use id::{DiskId, InstanceId};
-pub use options::{AttachOptions, DetachOptions};
-pub use provider::{Capabilities, Scope, ShutdownReport, Unsettled, VolumeProvider};
+pub use listing::{ListOptions, ListedDisk, ListedInstance};
+pub use options::{AttachOptions, DetachOptions, PowerOffOptions, PowerOnOptions};
+pub use provider::{
+    Capabilities, Permission, Scope, ShutdownReport, Unsettled, UnsettledPower, VolumeProvider,
+};
 pub use secret_store::SecretStore;
 pub use settings::{Network, Tuning};
 pub use status::{

@@ -1,4 +1,4 @@
-//! What a caller can ask of one attach or detach.
+//! What a caller can ask of one attach, detach or power change.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -83,6 +83,49 @@ impl DetachOptions {
         self
     }
 
+    /// Sets [`timeout`](field@Self::timeout).
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+}
+
+/// How to power off. The default refuses a stop that would erase data.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PowerOffOptions {
+    /// Stop the instance even if that erases its local disks, such as an instance store.
+    pub discard_local_data: bool,
+    /// Replaces the provider's [`Tuning::timeout`](crate::Tuning::timeout) for this call.
+    pub timeout: Option<Duration>,
+}
+
+impl PowerOffOptions {
+    /// Sets [`discard_local_data`](field@Self::discard_local_data).
+    #[must_use]
+    pub fn discard_local_data(mut self, discard_local_data: bool) -> Self {
+        self.discard_local_data = discard_local_data;
+        self
+    }
+
+    /// Sets [`timeout`](field@Self::timeout).
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+}
+
+/// How to power on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PowerOnOptions {
+    /// Replaces the provider's [`Tuning::timeout`](crate::Tuning::timeout) for this call.
+    pub timeout: Option<Duration>,
+}
+
+impl PowerOnOptions {
     /// Sets [`timeout`](field@Self::timeout).
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {

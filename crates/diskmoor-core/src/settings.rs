@@ -33,6 +33,9 @@ pub struct Tuning {
     /// The part of each quota that this provider may use, above 0. The default is 1; more suits an
     /// account whose quotas were raised.
     pub quota_share: f64,
+    /// The label `scope` on this provider's metrics, which tells it from others of the same cloud.
+    /// By default there is no such label.
+    pub scope_label: Option<String>,
 }
 
 impl Default for Tuning {
@@ -45,6 +48,7 @@ impl Default for Tuning {
             max_attempts: 6,
             pacing: true,
             quota_share: 1.0,
+            scope_label: None,
         }
     }
 }
@@ -68,7 +72,8 @@ impl Tuning {
         stuck_attach_after: Duration,
         max_attempts: u32,
         pacing: bool,
-        quota_share: f64
+        quota_share: f64,
+        scope_label: Option<String>
     );
 }
 

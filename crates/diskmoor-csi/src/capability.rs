@@ -17,6 +17,10 @@ pub enum ControllerCapability {
     PublishReadonly = 8,
     /// `SINGLE_NODE_MULTI_WRITER`
     SingleNodeMultiWriter = 13,
+    /// `LIST_VOLUMES`
+    ListVolumes = 3,
+    /// `LIST_VOLUMES_PUBLISHED_NODES`
+    ListVolumesPublishedNodes = 10,
 }
 
 /// CSI's access modes. `try_from` reads the number on the wire.

@@ -9,7 +9,9 @@ use diskmoor_core::{
 
 use crate::{
     Code, ControllerCapability, PublishContext, PublishRequest, Status, VolumeCapability,
+    VolumePage,
     jobs::{Direction, Job, Jobs, Target},
+    list::Remainder,
     records::Records,
     request::require,
 };
@@ -26,6 +28,7 @@ pub struct Controller(Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) provider: Arc<dyn VolumeProvider>,
     pub(crate) records: Records,
+    pub(crate) remainder: Remainder,
     can: Capabilities,
     jobs: Arc<Jobs>,
 }
@@ -44,10 +47,11 @@ impl Controller {
     /// A controller over `provider`, which its owner still has to shut down.
     pub fn new(provider: Arc<dyn VolumeProvider>) -> Self {
         let (can, records, jobs) = (provider.capabilities(), Records::default(), Arc::default());
-        Self(Arc::new(Shared { provider, records, can, jobs }))
+        Self(Arc::new(Shared { provider, records, remainder: Remainder::default(), can, jobs }))
     }
 
-    /// `ControllerGetCapabilities`. A driver that provisions adds its own.
+    /// `ControllerGetCapabilities`. A driver that provisions adds its own, and one that serves
+    /// [`list_volumes`](Self::list_volumes) adds [`list_capabilities`](Self::list_capabilities).
     pub fn capabilities(&self) -> Vec<ControllerCapability> {
         use ControllerCapability::{
             PublishReadonly, PublishUnpublishVolume, SingleNodeMultiWriter,
@@ -55,6 +59,26 @@ impl Controller {
         let mut listed = vec![PublishUnpublishVolume, SingleNodeMultiWriter];
         listed.extend(self.0.can.read_only.then_some(PublishReadonly));
         listed
+    }
+
+    /// The capabilities that go with [`list_volumes`](Self::list_volumes), if the provider can list.
+    pub fn list_capabilities(&self) -> Vec<ControllerCapability> {
+        use ControllerCapability::{ListVolumes, ListVolumesPublishedNodes};
+        if self.0.can.listing { vec![ListVolumes, ListVolumesPublishedNodes] } else { Vec::new() }
+    }
+
+    /// `ListVolumes`: the disks of the provider's scope, with the nodes that each is usable on.
+    /// `max_entries` is 0 for all of them, and `starting_token` is empty for the first page.
+    ///
+    /// Kubernetes' attacher compares these IDs with its own as text. So a volume that this
+    /// controller has published is listed under the IDs of that call, and any other as the cloud's
+    /// upstream driver writes it.
+    pub async fn list_volumes(
+        &self,
+        max_entries: usize,
+        starting_token: &str,
+    ) -> Result<VolumePage, Status> {
+        self.0.list(max_entries, starting_token).await
     }
 
     /// `ControllerPublishVolume`: returns when the volume is usable on the node.

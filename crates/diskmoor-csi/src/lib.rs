@@ -31,6 +31,7 @@
 mod capability;
 mod controller;
 mod jobs;
+mod list;
 mod publish;
 mod records;
 mod request;
@@ -41,6 +42,7 @@ mod unpublish;
 
 pub use capability::{AccessMode, AccessType, ControllerCapability, VolumeCapability};
 pub use controller::{Controller, Validation};
+pub use list::{ListedVolume, VolumePage};
 pub use request::{PublishContext, PublishRequest};
 #[cfg(all(unix, feature = "server"))]
 pub use server::{DriverName, Endpoint, Server};

@@ -27,7 +27,8 @@ impl Shared {
         options: AttachOptions,
     ) -> Result<PublishContext> {
         let PublishRequest { volume_id, node_id, capability, .. } = request;
-        let (node, volume) = self.resolve(&node_id.into(), &volume_id.into()).await?;
+        let (node, volume) =
+            self.resolve(&node_id.as_str().into(), &volume_id.as_str().into()).await?;
         let target = Target { disk: volume.clone(), instance: Some(node.clone()) };
         job.register(target, Some(options.clone())).await?;
 
@@ -55,7 +56,7 @@ impl Shared {
                 }
             };
         let saved_answer = job.caller_has_left().then(|| answer.clone());
-        let record = Record { capability, saved_answer };
+        let record = Record { capability, saved_answer, volume_id, node_id };
         self.records
             .put(&node, &volume, record, seen.as_ref())
             .map_err(|it| already_published(&it))?;

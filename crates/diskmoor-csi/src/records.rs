@@ -21,6 +21,9 @@ pub(crate) struct Record {
     /// No cloud stores the capability, and CSI requires an error for a repeat with another one.
     pub(crate) capability: VolumeCapability,
     pub(crate) saved_answer: Option<SavedAnswer>,
+    /// The two IDs as the caller wrote them, which is how it expects them in a list.
+    pub(crate) volume_id: String,
+    pub(crate) node_id: String,
 }
 
 /// The answer of a publish that succeeded after its caller had left, kept for the retry.

@@ -28,6 +28,12 @@ pub(crate) struct BatchIo<'a, D: Driver> {
     operation: Option<D::Operation>,
 }
 
+/// Gives more calls the time to join a batch.
+pub(crate) async fn gather(until: Instant) -> Report {
+    sleep_until(until).await;
+    Report::Ready
+}
+
 struct Planned<D: Driver> {
     query: Query,
     disk: Option<Presence<Arc<D::Disk>>>,
@@ -45,6 +51,7 @@ impl<'a, D: Driver> BatchIo<'a, D> {
         let class = self.class;
         let work = async {
             match work {
+                Work::Gather(time) => gather(time).await,
                 // A read's future is large, and a batch spends most of its life polling.
                 Work::Read(kind, queries) => Box::pin(self.read(kind, queries)).await,
                 Work::WaitForQuota(changes) => self.wait_for_quota(&changes).await,
@@ -103,6 +110,14 @@ impl<'a, D: Driver> BatchIo<'a, D> {
             .iter_mut()
             .filter(|planned| matches!(planned.plan, Plan::ReadDisk))
             .collect();
+        if kind == ReadKind::Check {
+            // A check only looks for changes that are done, and an attach whose disk the instance
+            // does not hold is not. Reading that disk would only use up quota.
+            let disks: Vec<_> = unread.iter().map(|it| it.query.disk.clone()).collect();
+            let held = self.cloud.driver.holds(instance, &disks).await.unwrap_or_default();
+            let mut held = held.into_iter();
+            unread.retain(|it| held.next().unwrap_or(true) || !it.query.goal.is_attach());
+        }
         let readings =
             join_all(reads.disks.read_each(unread.iter().map(|it| &it.query.disk))).await;
         for (planned, reading) in unread.iter_mut().zip(readings) {
@@ -240,8 +255,9 @@ impl<'a, D: Driver> BatchIo<'a, D> {
         if time > Instant::now() {
             sleep_until(time).await;
         }
+        let began = Instant::now();
         let (reads, Some(operation)) = (self.reads(), &mut self.operation) else {
-            return Report::Polled(Ok(Progress::Ended));
+            return Report::Polled(began, Ok(Progress::Ended));
         };
         let progress = self.cloud.driver.poll(operation, reads).await;
         match &progress {
@@ -253,7 +269,7 @@ impl<'a, D: Driver> BatchIo<'a, D> {
                 self.operation = None;
             }
         }
-        Report::Polled(progress)
+        Report::Polled(began, progress)
     }
 }
 

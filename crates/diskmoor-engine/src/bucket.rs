@@ -8,8 +8,8 @@ use crate::{concurrency::lock, context::Class};
 
 /// Requests do not reach the cloud as evenly as they leave, so stay a little under its rate.
 const SAFETY: f64 = 0.98;
-/// The part of the burst that only a detach may use.
-const DETACH_RESERVE: f64 = 0.1;
+/// The part of the burst that only a detach or a power change may use.
+const RESERVE: f64 = 0.1;
 /// After a throttle the rate halves, down to this part of the quota.
 const SLOWEST: f64 = 0.05;
 /// The part of the quota that is regained in each second without a throttle.
@@ -51,7 +51,7 @@ impl Bucket {
     /// Waits for `units` tokens and takes them.
     pub(crate) async fn take(&self, units: f64, class: Class) {
         let _head_of_queue = self.queues[class as usize].lock().await;
-        let _turn = if class == Class::Detach { None } else { Some(self.turn.lock().await) };
+        let _turn = if class.is_urgent() { None } else { Some(self.turn.lock().await) };
         loop {
             let wait = lock(&self.level).take(units, class);
             let Some(wait) = wait else { return };
@@ -102,7 +102,7 @@ impl Level {
             return Some(self.closed_until - now);
         }
         let (burst, rate) = self.size?;
-        let reserve = if class == Class::Detach { 0.0 } else { (burst * DETACH_RESERVE).floor() };
+        let reserve = if class.is_urgent() { 0.0 } else { (burst * RESERVE).floor() };
         // A charge above the burst waits for a full bucket and leaves a debt.
         let missing = (units + reserve).min(burst) - self.tokens;
         if missing <= 0.0 {

@@ -14,7 +14,7 @@ use crate::{
     concurrency::lock,
     context::{Class, Timing},
     schedule::{FOREVER, pause_after},
-    telemetry,
+    telemetry::{self, Labels},
 };
 
 /// A read whose `Retry-After` is longer than this fails at once, and its error carries the delay.
@@ -76,6 +76,7 @@ pub struct Calls(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     provider: &'static str,
+    labels: Labels,
     tuning: Tuning,
     buckets: Mutex<Buckets>,
     random: Mutex<fastrand::Rng>,
@@ -111,12 +112,17 @@ impl Calls {
         }
         let random = Mutex::new(fastrand::Rng::with_seed(seed));
         let (buckets, counted) = (Mutex::default(), Mutex::default());
-        Ok(Self(Arc::new(Shared { provider, tuning, buckets, random, counted })))
+        let labels = Labels::new(provider, tuning.scope_label.as_deref());
+        Ok(Self(Arc::new(Shared { provider, labels, tuning, buckets, random, counted })))
     }
 
     /// The provider's short name.
     pub fn provider(&self) -> &'static str {
         self.0.provider
+    }
+
+    pub(crate) fn labels(&self) -> &Labels {
+        &self.0.labels
     }
 
     /// The user's tuning. Applying `request_timeout` is up to the driver's HTTP client.
@@ -167,14 +173,14 @@ impl Calls {
         request: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         if lock(&self.0.counted).insert(call) {
-            telemetry::first_request(self.provider(), call);
+            telemetry::first_request(self.labels(), call);
         }
         let began = Instant::now();
         let result = request.await;
         if result.is_ok() {
             Timing::record_answer(began);
         }
-        telemetry::request(self.provider(), call, result.as_ref().err());
+        telemetry::request(self.labels(), call, result.as_ref().err());
         if let (Err(error), Some(narrowest)) = (&result, charges.first())
             && error.kind() == ErrorKind::Throttled
         {

@@ -51,6 +51,6 @@ impl<D: Driver> Cloud<D> {
     /// Adds `step` to the number of changes, which paces the shared reads and is a metric.
     pub(crate) fn count_changes(&self, step: isize) {
         self.changes.fetch_add(step, Ordering::Relaxed);
-        telemetry::queue_depth(self.calls().provider(), step as f64);
+        telemetry::queue_depth(self.calls().labels(), step as f64);
     }
 }

@@ -21,10 +21,16 @@ pub(crate) enum Class {
     Question,
     Attach,
     Detach,
+    Power,
 }
 
 impl Class {
-    pub(crate) const COUNT: usize = 3;
+    pub(crate) const COUNT: usize = 4;
+
+    /// Whether a failover may be waiting for it, so that it can use a bucket's reserve.
+    pub(crate) fn is_urgent(self) -> bool {
+        matches!(self, Self::Detach | Self::Power)
+    }
 
     /// Runs `work`, whose requests belong to this class.
     pub(crate) fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {

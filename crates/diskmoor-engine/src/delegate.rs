@@ -6,13 +6,8 @@ macro_rules! impl_provider {
     ($provider:ty) => {
         const _: () = {
             use ::std::{collections::BTreeMap, time::Duration};
-            use $crate::__core::{
-                AttachOptions, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus,
-                InstanceId, InstanceStatus, PowerState, Presence, Result, Scope, ShutdownReport,
-                VolumeProvider, async_trait,
-            };
+            use $crate::__core::*;
 
-            #[async_trait]
             impl VolumeProvider for $provider {
                 fn name(&self) -> &str {
                     self.0.name()
@@ -22,79 +17,54 @@ macro_rules! impl_provider {
                     self.0.capabilities()
                 }
 
-                async fn scope(&self) -> Result<Scope> {
-                    self.0.scope().await
-                }
-
-                async fn resolve_instance(&self, instance: &InstanceId) -> Result<InstanceId> {
-                    self.0.resolve_instance(instance).await
-                }
-
-                async fn resolve_disk(
-                    &self,
-                    disk: &DiskId,
-                    instance: Option<&InstanceId>,
-                ) -> Result<DiskId> {
-                    self.0.resolve_disk(disk, instance).await
-                }
-
-                async fn power_state(&self, instance: &InstanceId) -> Result<Presence<PowerState>> {
-                    self.0.power_state(instance).await
-                }
-
-                async fn disks_are_attached(
-                    &self,
-                    instance: &InstanceId,
-                    disks: &[DiskId],
-                ) -> Result<BTreeMap<DiskId, bool>> {
-                    self.0.disks_are_attached(instance, disks).await
-                }
-
-                async fn inspect_instances(
-                    &self,
-                    instances: &[InstanceId],
-                ) -> BTreeMap<InstanceId, Result<Presence<InstanceStatus>>> {
-                    self.0.inspect_instances(instances).await
-                }
-
-                async fn inspect_disks(
-                    &self,
-                    disks: &[DiskId],
-                ) -> BTreeMap<DiskId, Result<Presence<DiskStatus>>> {
-                    self.0.inspect_disks(disks).await
-                }
-
-                async fn check_attach(
-                    &self,
-                    instance: &InstanceId,
-                    disk: &DiskId,
-                    options: &AttachOptions,
-                ) -> Result<()> {
-                    self.0.check_attach(instance, disk, options).await
-                }
-
-                async fn attach(
-                    &self,
-                    instance: &InstanceId,
-                    disk: &DiskId,
-                    options: &AttachOptions,
-                ) -> Result<Attachment> {
-                    self.0.attach(instance, disk, options).await
-                }
-
-                async fn detach(
-                    &self,
-                    instance: &InstanceId,
-                    disk: &DiskId,
-                    options: &DetachOptions,
-                ) -> Result<()> {
-                    self.0.detach(instance, disk, options).await
-                }
-
-                async fn shutdown(&self, timeout: Duration) -> ShutdownReport {
-                    self.0.shutdown(timeout).await
+                $crate::impl_provider! { @forward
+                    scope() -> Result<Scope>;
+                    resolve_instance<'i>(instance: &'i InstanceId) -> Result<InstanceId>;
+                    resolve_disk<'d, 'i>(disk: &'d DiskId, instance: Option<&'i InstanceId>)
+                        -> Result<DiskId>;
+                    power_state<'i>(instance: &'i InstanceId) -> Result<Presence<PowerState>>;
+                    disks_are_attached<'i, 'd>(instance: &'i InstanceId, disks: &'d [DiskId])
+                        -> Result<BTreeMap<DiskId, bool>>;
+                    inspect_instances<'i>(instances: &'i [InstanceId])
+                        -> BTreeMap<InstanceId, Result<Presence<InstanceStatus>>>;
+                    inspect_disks<'d>(disks: &'d [DiskId])
+                        -> BTreeMap<DiskId, Result<Presence<DiskStatus>>>;
+                    check_attach<'i, 'd, 'o>(
+                        instance: &'i InstanceId, disk: &'d DiskId, options: &'o AttachOptions
+                    ) -> Result<()>;
+                    attach<'i, 'd, 'o>(
+                        instance: &'i InstanceId, disk: &'d DiskId, options: &'o AttachOptions
+                    ) -> Result<Attachment>;
+                    detach<'i, 'd, 'o>(
+                        instance: &'i InstanceId, disk: &'d DiskId, options: &'o DetachOptions
+                    ) -> Result<()>;
+                    power_off<'i, 'o>(instance: &'i InstanceId, options: &'o PowerOffOptions)
+                        -> Result<Presence<PowerState>>;
+                    power_on<'i, 'o>(instance: &'i InstanceId, options: &'o PowerOnOptions)
+                        -> Result<()>;
+                    list_instances<'o>(options: &'o ListOptions) -> Result<Vec<ListedInstance>>;
+                    list_disks<'o>(options: &'o ListOptions) -> Result<Vec<ListedDisk>>;
+                    check_permission<'i, 'd>(
+                        permission: Permission, instance: &'i InstanceId, disk: &'d DiskId
+                    ) -> Result<()>;
+                    shutdown(timeout: Duration) -> ShutdownReport;
                 }
             }
         };
     };
+    // These are the signatures that `async_trait` makes. Returning the engine's future as it is saves
+    // boxing it a second time.
+    (@forward $($name:ident $(<$($life:lifetime),+>)? ($($arg:ident: $type:ty),*) -> $output:ty;)+) => {$(
+        fn $name<'s, $($($life,)+)? 'f>(
+            &'s self,
+            $($arg: $type),*
+        ) -> ::std::pin::Pin<Box<dyn Future<Output = $output> + Send + 'f>>
+        where
+            's: 'f,
+            $($($life: 'f,)+)?
+            Self: 'f,
+        {
+            self.0.$name($($arg),*)
+        }
+    )+};
 }

@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use diskmoor_core::{
     AttachOptions, AttachState, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, Error,
-    InstanceId, InstanceStatus, PowerState, Presence, Result, Scope,
+    ErrorKind, InstanceId, InstanceStatus, Permission, PowerState, Presence, Result, Scope,
 };
 
 use crate::{
     calls::{Calls, Charge},
+    listing::{DiskMatches, InstanceMatches},
     schedule::Schedule,
 };
 
@@ -35,6 +36,8 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
     type Disk: Send + Sync + 'static;
     /// A write that the cloud has accepted. It is dropped when the engine stops following it.
     type Operation: Send + Sync + 'static;
+    /// The same for a stop or a start.
+    type PowerOperation: Send + Sync + 'static;
 
     /// The cloud's fixed traits. Asked once.
     fn profile(&self) -> Profile;
@@ -200,6 +203,53 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
         Ok(())
     }
 
+    /// What tells this machine from a later one with the same canonical ID, where that is a name.
+    fn machine_id(&self, _instance: &Self::Instance) -> Option<String> {
+        None
+    }
+
+    /// Refuses a stop or a start that cannot work, or that would erase local disks against the
+    /// caller's wish. A retryable error makes the change wait. `instance` was read for
+    /// [`Purpose::Power`], and is neither stopping nor at the goal.
+    async fn admit_power(&self, _instance: &Self::Instance, _goal: PowerGoal) -> Result<()> {
+        Ok(())
+    }
+
+    /// The quotas that one [`send_power`](Self::send_power) draws on.
+    fn power_charges(&self, _instance: &Self::Instance, _goal: PowerGoal) -> Vec<Charge> {
+        Vec::new()
+    }
+
+    /// Sends the hardest stop that keeps the instance and its disks, or a start, under the rules of
+    /// [`send`](Self::send). `token` is as in a [`Change`].
+    async fn send_power(
+        &self,
+        instance: &Self::Instance,
+        goal: PowerGoal,
+        token: u128,
+    ) -> Result<Option<Self::PowerOperation>>;
+
+    /// Asks once whether `operation` is pending, has ended or has failed. It never proves success:
+    /// only a read of the instance does.
+    async fn poll_power(&self, _operation: &mut Self::PowerOperation) -> Result<Progress> {
+        Ok(Progress::Ended)
+    }
+
+    /// Adds every instance in the scope to `matches`, a page at a time. Fail if any may be missing.
+    async fn all_instances(&self, _matches: &mut InstanceMatches) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "the cloud has no such list"))
+    }
+
+    /// The same for disks.
+    async fn all_disks(&self, _matches: &mut DiskMatches) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "the cloud has no such list"))
+    }
+
+    /// Sends the change as a dry run, which tries the permission and nothing else.
+    async fn dry_run(&self, _change: Permission, _: &InstanceId, _: &DiskId) -> Result<()> {
+        Err(Error::new(ErrorKind::Unsupported, "the cloud has no dry run"))
+    }
+
     /// Logs out.
     async fn close(&self) {}
 }
@@ -254,7 +304,7 @@ impl Profile {
 /// What a read is for, so that a driver can fetch no more than it must.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// Existence and power. Only [`Driver::power`] will look at the result.
+    /// Existence and power. Only [`Driver::power`] and a power change will look at the result.
     Power,
     /// A question about disks.
     Disks,
@@ -316,6 +366,40 @@ impl Goal {
     /// The state of a disk on its way to this goal.
     pub(crate) fn state_under_way(&self) -> AttachState {
         if self.is_attach() { AttachState::Attaching } else { AttachState::Detaching }
+    }
+}
+
+/// What a caller wants of an instance's power.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PowerGoal {
+    /// Stopped.
+    Off {
+        /// Whether the caller accepts that the stop erases local disks.
+        discard_local_data: bool,
+    },
+    /// Running.
+    On,
+}
+
+impl PowerGoal {
+    /// Whether this is a power-off.
+    pub fn is_off(self) -> bool {
+        self != Self::On
+    }
+
+    /// Refuses a stop that would erase `what`, unless the caller accepts that.
+    pub fn check_erasing(self, what: &str) -> Result<()> {
+        if self != (Self::Off { discard_local_data: false }) {
+            return Ok(());
+        }
+        let text =
+            format!("a stop would erase {what}, and discarding local data was not asked for");
+        Err(Error::new(ErrorKind::Conflict, text))
+    }
+
+    /// The power of an instance on its way to this goal.
+    pub(crate) fn state_under_way(self) -> PowerState {
+        if self.is_off() { PowerState::Stopping } else { PowerState::Starting }
     }
 }
 

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use diskmoor_core::{
     AttachOptions, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, InstanceId,
-    InstanceStatus, PowerState, Presence, Result, Scope, ShutdownReport, VolumeProvider,
+    InstanceStatus, ListOptions, ListedDisk, ListedInstance, Permission, PowerOffOptions,
+    PowerOnOptions, PowerState, Presence, Result, Scope, ShutdownReport, VolumeProvider,
 };
 use tokio::time::{Instant, timeout_at};
 use tracing::instrument;
@@ -13,10 +14,11 @@ use tracing::instrument;
 use crate::{
     cloud::Cloud,
     context::Class,
-    driver::{Driver, Goal},
+    driver::{Driver, Goal, PowerGoal},
     errors::{task_lost, timed_out},
     inspect::inspect,
-    messages::{ChangeResult, Event, Request},
+    listing::Matches,
+    messages::{Event, PowerRequest, Request, Success},
     questions,
     runner::Runner,
     schedule::FOREVER,
@@ -51,7 +53,7 @@ impl<D: Driver> Engine<D> {
         disk: &DiskId,
         goal: Goal,
         timeout: Option<Duration>,
-    ) -> ChangeResult {
+    ) -> Result<Success> {
         self.0.check_open()?;
         let cloud = &self.0.cloud;
         let timeout = timeout.unwrap_or(cloud.calls().tuning().timeout).min(FOREVER);
@@ -62,10 +64,35 @@ impl<D: Driver> Engine<D> {
         let (instance, disk) = resolving.await.unwrap_or_else(|_| Err(timed_out(timeout)))?;
 
         let request = Request { instance: instance.clone(), disk: disk.clone(), goal, timeout };
-        self.0.call(request, deadline).await.map_err(|error| match is_attach {
+        let result = self.0.call(|caller| Event::Called(caller, request), timeout, deadline).await;
+        result.map_err(|error| match is_attach {
             true => error.with_context(format_args!("cannot attach {disk} to {instance}")),
             false => error.with_context(format_args!("cannot detach {disk} from {instance}")),
         })
+    }
+
+    async fn change_power(
+        &self,
+        instance: &InstanceId,
+        goal: PowerGoal,
+        timeout: Option<Duration>,
+    ) -> Result<Presence<PowerState>> {
+        self.0.check_open()?;
+        let cloud = &self.0.cloud;
+        let timeout = timeout.unwrap_or(cloud.calls().tuning().timeout).min(FOREVER);
+        let deadline = Instant::now() + timeout;
+        let resolving = timeout_at(deadline, Class::Power.scope(cloud.resolve_instance(instance)));
+        let instance = resolving.await.unwrap_or_else(|_| Err(timed_out(timeout)))?;
+
+        let request = PowerRequest { instance: instance.clone(), goal, timeout };
+        match self.0.call(|caller| Event::PowerCalled(caller, request), timeout, deadline).await {
+            Ok(Success::Power(power)) => Ok(power),
+            Ok(_) => Err(task_lost()),
+            Err(error) => {
+                let verb = if goal.is_off() { "power off" } else { "power on" };
+                Err(error.with_context(format_args!("cannot {verb} {instance}")))
+            }
+        }
     }
 }
 
@@ -145,7 +172,10 @@ impl<D: Driver> VolumeProvider for Engine<D> {
         options: &AttachOptions,
     ) -> Result<Attachment> {
         let goal = Goal::Attach(self.0.cloud.attach_options(options)?);
-        self.change(instance, disk, goal, options.timeout).await?.ok_or_else(task_lost)
+        match self.change(instance, disk, goal, options.timeout).await? {
+            Success::Attached(attachment) => Ok(attachment),
+            _ => Err(task_lost()),
+        }
     }
 
     #[instrument(skip(self, options), fields(provider = self.name()))]
@@ -157,6 +187,51 @@ impl<D: Driver> VolumeProvider for Engine<D> {
     ) -> Result<()> {
         let goal = self.0.cloud.detach_goal(options)?;
         self.change(instance, disk, goal, options.timeout).await.map(drop)
+    }
+
+    #[instrument(skip(self, options), fields(provider = self.name()))]
+    async fn power_off(
+        &self,
+        instance: &InstanceId,
+        options: &PowerOffOptions,
+    ) -> Result<Presence<PowerState>> {
+        let goal = PowerGoal::Off { discard_local_data: options.discard_local_data };
+        self.change_power(instance, goal, options.timeout).await
+    }
+
+    #[instrument(skip(self, options), fields(provider = self.name()))]
+    async fn power_on(&self, instance: &InstanceId, options: &PowerOnOptions) -> Result<()> {
+        self.change_power(instance, PowerGoal::On, options.timeout).await.map(drop)
+    }
+
+    #[instrument(skip_all, fields(provider = self.name()))]
+    async fn list_instances(&self, options: &ListOptions) -> Result<Vec<ListedInstance>> {
+        let mut matches = Matches::new(options);
+        let listed = self.ask(self.driver().all_instances(&mut matches)).await;
+        listed.map_err(|error| error.with_context("cannot list the instances"))?;
+        Ok(matches.into_list())
+    }
+
+    #[instrument(skip_all, fields(provider = self.name()))]
+    async fn list_disks(&self, options: &ListOptions) -> Result<Vec<ListedDisk>> {
+        let mut matches = Matches::new(options);
+        let listed = self.ask(self.driver().all_disks(&mut matches)).await;
+        listed.map_err(|error| error.with_context("cannot list the disks"))?;
+        Ok(matches.into_list())
+    }
+
+    #[instrument(skip(self), fields(provider = self.name()))]
+    async fn check_permission(
+        &self,
+        permission: Permission,
+        instance: &InstanceId,
+        disk: &DiskId,
+    ) -> Result<()> {
+        self.ask(async {
+            let (instance, disk) = self.0.cloud.resolve_pair(instance, disk).await?;
+            self.driver().dry_run(permission, &instance, &disk).await
+        })
+        .await
     }
 
     #[instrument(skip(self), fields(provider = self.name()))]
@@ -171,7 +246,10 @@ impl<D: Driver> VolumeProvider for Engine<D> {
             tracing::warn!("no time was left to log out");
         }
         let mut report = ShutdownReport::default();
-        report.unsettled = self.0.view(|scheduler| scheduler.outcomes().unsettled(Instant::now()));
+        self.0.view(|scheduler| {
+            report.unsettled = scheduler.outcomes().unsettled(Instant::now());
+            report.unsettled_power = scheduler.outcomes().unsettled_power(Instant::now());
+        });
         report
     }
 }

@@ -142,6 +142,7 @@ fn judge<D: Driver, Id: Inspected<D>>(
     let mut status = Id::status(&runner.cloud.driver, &value)?;
     let expected = runner.view(|scheduler| {
         writes.extend(id.writes(scheduler));
+        id.correct_power(&mut status, scheduler, began);
         id.expected(scheduler, began)
     });
     let is_stale = expected.iter().any(|(other, expected)| {
@@ -168,6 +169,8 @@ pub(crate) trait Inspected<D: Driver>: Readable<D> {
     fn writes(&self, scheduler: &Scheduler) -> Writes<Self::Other>;
     /// What a read that began at `began` should show.
     fn expected(&self, scheduler: &Scheduler, began: Instant) -> Vec<(Self::Other, Expected)>;
+    /// Allows for a start of our own that a read which began at `began` may have missed.
+    fn correct_power(&self, _: &mut Self::Status, _: &Scheduler, _began: Instant) {}
     /// What the scheduler must be told if this is gone.
     fn gone_event(&self) -> Option<Event>;
 }
@@ -203,6 +206,10 @@ impl<D: Driver> Inspected<D> for InstanceId {
     fn expected(&self, scheduler: &Scheduler, began: Instant) -> Vec<(DiskId, Expected)> {
         let expected = scheduler.outcomes().expected_of_instance(self, began);
         expected.map(|(disk, expected)| (disk.clone(), expected.clone())).collect()
+    }
+
+    fn correct_power(&self, status: &mut InstanceStatus, scheduler: &Scheduler, began: Instant) {
+        status.power = scheduler.power(self, status.power, began);
     }
 
     fn gone_event(&self) -> Option<Event> {

@@ -6,7 +6,8 @@
 //!
 //! ```text
 //! engine ─► runner ◄─► scheduler      decides, with no I/O
-//!   │         └─► batch_io ─► plan    does the I/O, and says what a read means for a change
+//!   │         ├─► power_io            does a power change's I/O
+//!   │         └─► batch_io ─► plan    does a batch's, and says what a read means for a change
 //!   └─► questions, inspect    │
 //!             └─► reads ◄─────┘       collects concurrent reads
 //!                   └─► lists ─► Driver ─► Calls      paces, retries and counts each request
@@ -15,6 +16,7 @@
 //! - A **change** is one wanted attach or detach. Callers only wait for it, and repeated calls share
 //!   it. It can be cancelled until its first send. From then on its **outcome is unknown**, and it
 //!   runs, with or without a caller, until a read or a poll tells or the follow limit passes.
+//! - A **power change** is the same for one wanted power-off or power-on. It needs no batch.
 //! - A **batch** is the changes on one instance that are read together and share at most one write.
 //!   Every batch begins with a fresh read, so a retry is never a blind resend.
 //! - **Gone** means that the cloud has said, of that very instance or disk, that it does not exist.
@@ -36,23 +38,28 @@ mod driver;
 mod engine;
 mod errors;
 mod inspect;
+mod listing;
 mod lists;
 mod messages;
 mod outcomes;
 mod own_operations;
 mod plan;
+mod power_io;
 mod questions;
 mod reads;
 mod runner;
 mod schedule;
 mod scheduler;
 mod telemetry;
+mod timers;
 
 pub use calls::{Calls, Charge, Quota};
 pub use driver::{
-    Change, DiskRead, Driver, Earlier, Goal, Intent, Link, Profile, Progress, Purpose, SharedReads,
+    Change, DiskRead, Driver, Earlier, Goal, Intent, Link, PowerGoal, Profile, Progress, Purpose,
+    SharedReads,
 };
 pub use engine::Engine;
+pub use listing::{DiskMatches, InstanceMatches, Matches};
 pub use lists::split_by;
 pub use own_operations::{OwnOperation, OwnOperations};
 pub use schedule::Schedule;

@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
-use diskmoor_core::{AttachState, Attachment, DiskId, Error, InstanceId, Result};
+use diskmoor_core::{
+    AttachState, Attachment, DiskId, Error, InstanceId, PowerState, Presence, Result,
+};
 use tokio::time::Instant;
 
 use crate::{
-    driver::{Goal, Progress},
+    driver::{Goal, PowerGoal, Progress},
     outcomes::Expectations,
     telemetry::Summary,
 };
 
-/// One call of `attach` or `detach`. A later call has a higher number.
+/// One call that changes something. A later call has a higher number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct CallerId(pub(crate) u64);
 
-/// One wanted attach or detach, which repeated calls share. A later one has a higher number.
+/// One wanted attach, detach or power change, which repeated calls share. A later one has a higher number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ChangeId(pub(crate) u64);
 
@@ -25,6 +27,22 @@ pub(crate) struct BatchId(pub(crate) u64);
 
 /// How a change ended. An attach that succeeded has its attachment, and a detach has none.
 pub(crate) type ChangeResult = Result<Option<Attachment>>;
+
+/// What a caller gets on success.
+#[derive(Debug)]
+pub(crate) enum Success {
+    Attached(Attachment),
+    Detached,
+    Power(Presence<PowerState>),
+}
+
+/// What a caller asks of an instance's power. The ID is canonical.
+#[derive(Debug)]
+pub(crate) struct PowerRequest {
+    pub(crate) instance: InstanceId,
+    pub(crate) goal: PowerGoal,
+    pub(crate) timeout: Duration,
+}
 
 /// What a caller asks for. Both IDs are canonical.
 #[derive(Debug)]
@@ -39,12 +57,15 @@ pub(crate) struct Request {
 #[derive(Debug)]
 pub(crate) enum Event {
     Called(CallerId, Request),
+    PowerCalled(CallerId, PowerRequest),
     /// The caller's deadline passed after this long, or its future was dropped.
     CallerLeft(CallerId, Duration),
     /// The time of an [`Action::SetTimer`] has come.
     Timer(ChangeId),
     /// A batch's task has done its last [`Work`], and waits for the next.
     Reported(BatchId, Report),
+    /// The same for a power change's task.
+    PowerReported(ChangeId, PowerReport),
     /// The read for a question showed whether the instance holds each of these disks.
     DisksSeen(InstanceId, Vec<(DiskId, bool)>),
     /// The read for a question showed that the instance is gone.
@@ -56,7 +77,7 @@ pub(crate) enum Event {
 /// Something that the runner must do.
 #[derive(Debug)]
 pub(crate) enum Action {
-    Answer(CallerId, ChangeResult),
+    Answer(CallerId, Result<Success>),
     /// The present call has made a new change.
     ChangeBegan(ChangeId),
     /// The change is over. It has no summary if it was cancelled.
@@ -65,17 +86,64 @@ pub(crate) enum Action {
     SetTimer(ChangeId, Instant),
     /// Start a task for the batch, which begins with [`Report::Ready`]. The change is its cause.
     StartBatch(BatchId, InstanceId, ChangeId),
-    /// The next work for the batch that has just reported.
-    Perform(Work),
+    /// Start a task for the power change, which begins with a read and ends with the change.
+    StartPower(ChangeId, InstanceId, PowerGoal),
+    /// The next work for the task that has just reported.
+    Perform(NextWork),
     /// The batch has no change left, so its task is dropped.
     StopBatch(BatchId),
     /// A shutdown has begun, and no change is left.
     Drained,
 }
 
+/// The next work for a task.
+#[derive(Debug)]
+pub(crate) enum NextWork {
+    Batch(Work),
+    Power(PowerWork),
+}
+
+/// One step of a power change that needs the cloud.
+#[derive(Debug)]
+pub(crate) enum PowerWork {
+    /// At this time, read the instance by a request of its own.
+    Read(Instant),
+    WaitForQuota,
+    /// Send the stop or the start, with this idempotency key.
+    Send(u128),
+    /// At this time, ask how its operation stands.
+    Poll(Instant),
+}
+
+/// The result of a [`PowerWork`].
+#[derive(Debug)]
+pub(crate) enum PowerReport {
+    Read(Result<PowerReading>),
+    QuotaGranted,
+    /// Whether there is an operation to poll, if the cloud accepted the write.
+    Sent(Result<bool>),
+    Polled(Result<Progress>),
+    /// The driver panicked.
+    Panicked,
+}
+
+/// What one read shows of an instance whose power is to change.
+#[derive(Debug)]
+pub(crate) struct PowerReading {
+    /// When the request began.
+    pub(crate) began: Instant,
+    pub(crate) power: Presence<PowerState>,
+    /// The machine's unique ID, where the instance's ID is a name.
+    pub(crate) machine: Option<String>,
+    /// Why the write cannot be sent, if it cannot.
+    pub(crate) refusal: Option<Error>,
+}
+
 /// One step of a batch that needs the cloud.
 #[derive(Debug)]
 pub(crate) enum Work {
+    /// Wait until this time for more calls, and report [`Report::Ready`] again.
+    Gather(Instant),
     Read(ReadKind, Vec<Query>),
     /// Wait until the quotas allow the write for these changes.
     WaitForQuota(Vec<ChangeId>),
@@ -137,7 +205,8 @@ pub(crate) enum Report {
         /// Whether there is an operation to poll, if the cloud accepted the write.
         accepted: Result<bool>,
     },
-    Polled(Result<Progress>),
+    /// The poll that began at this time has ended.
+    Polled(Instant, Result<Progress>),
     /// The driver panicked.
     Panicked,
 }

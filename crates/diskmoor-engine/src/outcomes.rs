@@ -5,7 +5,9 @@ use std::{
     time::Duration,
 };
 
-use diskmoor_core::{AttachState, Attachment, DiskId, InstanceId, Unsettled};
+use diskmoor_core::{
+    AttachState, Attachment, DiskId, InstanceId, PowerState, Unsettled, UnsettledPower,
+};
 use tokio::time::Instant;
 
 use crate::driver::Link;
@@ -13,6 +15,8 @@ use crate::driver::Link;
 /// How long an unknown outcome is remembered if nobody reads its disk or instance again. No cloud
 /// keeps an operation running for that long.
 const UNKNOWN_KEEPS: Duration = Duration::from_secs(24 * 3600);
+/// How long a finished power change is remembered, for the reads that began before its end.
+const POWER_KEEPS: Duration = Duration::from_secs(3600);
 
 /// What reads should show after one of our writes.
 #[derive(Clone, Debug)]
@@ -65,11 +69,58 @@ pub(crate) struct Outcomes {
     expected: PairMap<Expected>,
     /// The changes that ended with their outcome unknown, until a read shows it.
     unknown: PairMap<AttachState>,
+    /// The last power change that was sent to each instance, while it matters.
+    power: BTreeMap<InstanceId, PowerOutcome>,
+}
+
+#[derive(Debug)]
+struct PowerOutcome {
+    /// `Stopping` or `Starting`.
+    state: PowerState,
+    /// A read that began before this may not show the change.
+    missed_until: Instant,
+    is_unknown: bool,
+    ended: Instant,
 }
 
 impl Outcomes {
     pub(crate) fn new(stale_window: Duration) -> Self {
-        Self { expected: PairMap::new(stale_window), unknown: PairMap::new(UNKNOWN_KEEPS) }
+        let (expected, unknown) = (PairMap::new(stale_window), PairMap::new(UNKNOWN_KEEPS));
+        Self { expected, unknown, power: BTreeMap::new() }
+    }
+
+    /// Records the end of a power change that was sent, and that reads may miss for `lag`.
+    pub(crate) fn record_power(
+        &mut self,
+        instance: &InstanceId,
+        state: PowerState,
+        is_unknown: bool,
+        lag: Duration,
+        now: Instant,
+    ) {
+        self.power.retain(|_, it| {
+            now - it.ended < if it.is_unknown { UNKNOWN_KEEPS } else { POWER_KEEPS }
+        });
+        let outcome = PowerOutcome { state, missed_until: now + lag, is_unknown, ended: now };
+        self.power.insert(instance.clone(), outcome);
+    }
+
+    /// A read has shown the instance at the end of `state`, so such a change's outcome is known.
+    pub(crate) fn settle_power(&mut self, instance: &InstanceId, state: PowerState) {
+        if let Some(outcome) = self.power.get_mut(instance).filter(|it| it.state == state) {
+            outcome.is_unknown = false;
+        }
+    }
+
+    /// The power change of ours that a read which began at `began` may have missed.
+    pub(crate) fn missed_power(&self, instance: &InstanceId, began: Instant) -> Option<PowerState> {
+        self.power.get(instance).filter(|it| began < it.missed_until).map(|it| it.state)
+    }
+
+    pub(crate) fn unsettled_power(&self, now: Instant) -> Vec<UnsettledPower> {
+        let unknown =
+            self.power.iter().filter(|(_, it)| it.is_unknown && now - it.ended < UNKNOWN_KEEPS);
+        unknown.map(|(instance, it)| UnsettledPower::new(instance.clone(), it.state)).collect()
     }
 
     pub(crate) fn expect(&mut self, on: &InstanceId, disk: &DiskId, state: Expected, now: Instant) {
@@ -131,6 +182,7 @@ impl Outcomes {
     pub(crate) fn forget_instance(&mut self, gone: &InstanceId) {
         self.unknown.remove_instance(gone);
         self.expected.remove_instance(gone);
+        self.power.remove(gone);
     }
 
     pub(crate) fn unsettled(&self, now: Instant) -> Vec<Unsettled> {

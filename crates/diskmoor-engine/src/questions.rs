@@ -17,11 +17,13 @@ pub(crate) async fn power_state<D: Driver>(
 ) -> Result<Presence<PowerState>> {
     let cloud = &runner.cloud;
     let instance = cloud.resolve_instance(instance).await?;
-    let found = cloud.power_reads.read(&instance).await?.found;
-    if found.is_gone() {
+    let reading = cloud.power_reads.read(&instance).await?;
+    let Presence::Present(read) = reading.found else {
         runner.step(Event::InstanceGone(instance));
-    }
-    Ok(found.map(|read| cloud.driver.power(&read)))
+        return Ok(Presence::Gone);
+    };
+    let power = cloud.driver.power(&read);
+    Ok(Presence::Present(runner.view(|scheduler| scheduler.power(&instance, power, reading.began))))
 }
 
 pub(crate) async fn disks_are_attached<D: Driver>(

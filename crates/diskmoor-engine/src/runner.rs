@@ -1,35 +1,43 @@
 //! Runs the scheduler: feeds it events, and carries out its actions. It decides nothing.
 //!
-//! Each batch has a task that does its I/O, and each change has a task for its timer. They run on
-//! the runtime of the call that made the change, and none is left when no change is.
+//! Each batch and each power change has a task for its I/O, and one more task waits for the timers. They run on the
+//! runtime of the call that made the change, and none is left when no change is.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
 use diskmoor_core::{InstanceId, Result};
-use futures::FutureExt;
+use futures::{
+    FutureExt,
+    future::{AbortHandle, AbortRegistration, Abortable},
+};
 use tokio::{
-    runtime::Handle,
-    sync::oneshot,
-    task::{AbortHandle, yield_now},
-    time::{Instant, sleep_until, timeout_at},
+    runtime::{self, Handle},
+    sync::{Notify, oneshot},
+    task::yield_now,
+    time::{Instant, timeout_at},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 
 use crate::{
-    batch_io::BatchIo,
+    batch_io::{BatchIo, gather},
     cloud::Cloud,
     concurrency::lock,
-    driver::Driver,
+    driver::{Driver, PowerGoal},
     errors::{shut_down, task_lost},
-    messages::{Action, BatchId, CallerId, ChangeId, ChangeResult, Event, Report, Request, Work},
+    messages::{
+        Action, BatchId, CallerId, ChangeId, Event, NextWork, PowerReport, PowerWork, Report,
+        Success, Work,
+    },
+    power_io::PowerIo,
     scheduler::{Rules, Scheduler},
     telemetry::{self, Summary},
+    timers::{Due, Timers},
 };
 
 pub(crate) struct Runner<D: Driver> {
@@ -41,23 +49,29 @@ pub(crate) struct Runner<D: Driver> {
 struct Inner {
     scheduler: Scheduler,
     last_caller: CallerId,
-    callers: BTreeMap<CallerId, oneshot::Sender<ChangeResult>>,
+    callers: BTreeMap<CallerId, oneshot::Sender<Result<Success>>>,
     changes: BTreeMap<ChangeId, ChangeContext>,
     batches: BTreeMap<BatchId, AbortHandle>,
+    /// Apart for each runtime, so that one which has stopped holds up only its own changes.
+    timers: HashMap<runtime::Id, Timers>,
 }
 
-/// The runtime and the span of the call that made a change, and the change's timer.
+/// The runtime and the span of the call that made a change, its timer, and a power change's task.
 struct ChangeContext {
     runtime: Handle,
     span: Span,
-    timer: Option<AbortHandle>,
+    timer: Option<Instant>,
+    task: Option<AbortHandle>,
 }
 
-/// An action that may wake another thread. It is carried out after the lock is released, since that
-/// thread is likely to want the lock next.
+/// An action that is slow or may wake another thread. It is carried out after the lock is released,
+/// since that thread is likely to want the lock next.
 enum Wake {
-    Answer(oneshot::Sender<ChangeResult>, ChangeResult),
-    End(ChangeContext, Option<Summary>),
+    Start(Handle, AbortRegistration, BatchId, InstanceId),
+    /// The number of changes has moved by this much.
+    Count(isize),
+    Answer(oneshot::Sender<Result<Success>>, Result<Success>),
+    End(Span, Summary),
     Drained,
 }
 
@@ -65,26 +79,27 @@ impl<D: Driver> Runner<D> {
     pub(crate) fn new(cloud: Cloud<D>) -> Arc<Self> {
         let (tuning, random) = (cloud.calls().tuning().clone(), cloud.calls().fork_random());
         let rules = Rules { profile: cloud.profile.clone(), tuning, random };
-        let (last_caller, callers, changes, batches) = Default::default();
+        let (last_caller, callers, changes, batches, timers) = Default::default();
         let scheduler = Scheduler::new(rules, Instant::now());
-        let inner = Mutex::new(Inner { scheduler, last_caller, callers, changes, batches });
+        let inner = Mutex::new(Inner { scheduler, last_caller, callers, changes, batches, timers });
         Arc::new(Self { cloud, inner, drained: CancellationToken::new() })
     }
 
-    /// Asks for a change, and waits for its result until `deadline`.
+    /// Gives the scheduler the event that `ask` makes, and waits for its answer until `deadline`,
+    /// which is `timeout` after the call began.
     pub(crate) async fn call(
         self: &Arc<Self>,
-        request: Request,
+        ask: impl FnOnce(CallerId) -> Event,
+        timeout: Duration,
         deadline: Instant,
-    ) -> ChangeResult {
+    ) -> Result<Success> {
         let (sender, mut receiver) = oneshot::channel();
-        let timeout = request.timeout;
         let id = {
             let mut inner = lock(&self.inner);
             inner.last_caller.0 += 1;
             let id = inner.last_caller;
             inner.callers.insert(id, sender);
-            self.step_and_unlock(inner, Event::Called(id, request));
+            self.step_and_unlock(inner, ask(id));
             id
         };
         let mut caller = Caller { runner: self, id, timeout, is_answered: false };
@@ -114,17 +129,17 @@ impl<D: Driver> Runner<D> {
         self.drained.cancelled().await;
     }
 
-    /// Gives `event` to the scheduler. If it is a batch's report, returns that batch's next work.
-    pub(crate) fn step(self: &Arc<Self>, event: Event) -> Option<Work> {
+    /// Gives `event` to the scheduler. If it is a task's report, returns that task's next work.
+    pub(crate) fn step(self: &Arc<Self>, event: Event) -> Option<NextWork> {
         self.step_and_unlock(lock(&self.inner), event)
     }
 
-    /// Tasks are started and stopped under the lock, so they keep their order. No action waits.
+    /// A batch is registered and stopped under the lock, so the two keep their order. No action waits.
     fn step_and_unlock(
         self: &Arc<Self>,
         mut guard: MutexGuard<'_, Inner>,
         event: Event,
-    ) -> Option<Work> {
+    ) -> Option<NextWork> {
         let (inner, mut next_work, mut wakes) = (&mut *guard, None, Vec::new());
         for action in inner.scheduler.step(event, Instant::now()) {
             match action {
@@ -133,23 +148,52 @@ impl<D: Driver> Runner<D> {
                 }
                 Action::ChangeBegan(id) => {
                     let (runtime, span) = (Handle::current(), Span::current());
-                    inner.changes.insert(id, ChangeContext { runtime, span, timer: None });
-                    self.cloud.count_changes(1);
+                    inner
+                        .changes
+                        .insert(id, ChangeContext { runtime, span, timer: None, task: None });
+                    wakes.push(Wake::Count(1));
                 }
                 Action::ChangeEnded(id, summary) => {
                     let Some(change) = inner.changes.remove(&id) else { continue };
-                    self.cloud.count_changes(-1);
-                    wakes.push(Wake::End(change, summary));
+                    wakes.push(Wake::Count(-1));
+                    change.task.inspect(AbortHandle::abort);
+                    let runtime = change.runtime.id();
+                    if let (Some(timers), Some(time)) =
+                        (inner.timers.get_mut(&runtime), change.timer)
+                    {
+                        timers.cancel(id, time);
+                        if timers.is_empty() {
+                            inner.timers.remove(&runtime);
+                        }
+                    }
+                    wakes.extend(summary.map(|summary| Wake::End(change.span, summary)));
                 }
                 Action::SetTimer(id, time) => {
                     let Some(change) = inner.changes.get_mut(&id) else { continue };
-                    let timer = change.runtime.spawn(Arc::clone(self).run_timer(id, time));
-                    change.timer.replace(timer.abort_handle()).inspect(AbortHandle::abort);
+                    let runtime = &change.runtime;
+                    let spawn =
+                        |wake| runtime.spawn(Arc::clone(self).run_timers(wake)).abort_handle();
+                    let timers =
+                        inner.timers.entry(runtime.id()).or_insert_with(|| Timers::new(spawn));
+                    if let Some(earlier) = change.timer.replace(time) {
+                        timers.cancel(id, earlier);
+                    }
+                    timers.set(id, time);
                 }
                 Action::StartBatch(id, instance, cause) => {
                     let Some(cause) = inner.changes.get(&cause) else { continue };
-                    let task = cause.runtime.spawn(Arc::clone(self).run_batch(id, instance));
-                    inner.batches.insert(id, task.abort_handle());
+                    let (handle, registration) = AbortHandle::new_pair();
+                    inner.batches.insert(id, handle);
+                    wakes.push(Wake::Start(cause.runtime.clone(), registration, id, instance));
+                }
+                Action::StartPower(id, instance, goal) => {
+                    let Some(change) = inner.changes.get_mut(&id) else { continue };
+                    let (handle, registration) = AbortHandle::new_pair();
+                    let task = Arc::clone(self)
+                        .run_power(id, instance, goal)
+                        .instrument(change.span.clone());
+                    change.runtime.spawn(Abortable::new(task, registration));
+                    change.task = Some(handle);
                 }
                 Action::Perform(work) => next_work = Some(work),
                 Action::StopBatch(id) => _ = inner.batches.remove(&id).inspect(AbortHandle::abort),
@@ -161,24 +205,45 @@ impl<D: Driver> Runner<D> {
         next_work
     }
 
-    fn wake(&self, wake: Wake) {
+    fn wake(self: &Arc<Self>, wake: Wake) {
         match wake {
+            Wake::Start(runtime, registration, id, instance) => {
+                runtime
+                    .spawn(Abortable::new(Arc::clone(self).run_batch(id, instance), registration));
+            }
+            Wake::Count(step) => self.cloud.count_changes(step),
             // A caller whose future was dropped needs no answer.
             Wake::Answer(sender, result) => _ = sender.send(result),
-            Wake::End(change, summary) => {
-                change.timer.inspect(AbortHandle::abort);
-                if let Some(summary) = summary {
-                    let provider = self.cloud.calls().provider();
-                    change.span.in_scope(|| telemetry::change_ended(provider, &summary));
-                }
+            Wake::End(span, summary) => {
+                let labels = self.cloud.calls().labels();
+                span.in_scope(|| telemetry::change_ended(labels, &summary));
             }
             Wake::Drained => self.drained.cancel(),
         }
     }
 
-    async fn run_timer(self: Arc<Self>, change: ChangeId, time: Instant) {
-        sleep_until(time).await;
-        self.step(Event::Timer(change));
+    async fn run_timers(self: Arc<Self>, wake: Arc<Notify>) {
+        while let Some(next) = self.fire_timers(&wake) {
+            let _ = timeout_at(next, wake.notified()).await;
+        }
+    }
+
+    /// Fires this runtime's timers that are due, and returns the time of the next one.
+    fn fire_timers(self: &Arc<Self>, wake: &Arc<Notify>) -> Option<Instant> {
+        let runtime = Handle::current().id();
+        loop {
+            let mut inner = lock(&self.inner);
+            // A task that has been aborted may still be running, beside its successor.
+            let timers = inner.timers.get_mut(&runtime).filter(|timers| timers.wakes(wake))?;
+            match timers.next(Instant::now()) {
+                Some(Due::Now(change)) => _ = self.step_and_unlock(inner, Event::Timer(change)),
+                Some(Due::At(time)) => return Some(time),
+                None => {
+                    inner.timers.remove(&runtime);
+                    return None;
+                }
+            }
+        }
     }
 
     /// Does a batch's work until the scheduler has no more. The step that decides on a write and
@@ -186,7 +251,14 @@ impl<D: Driver> Runner<D> {
     async fn run_batch(self: Arc<Self>, id: BatchId, instance: InstanceId) {
         // Calls that are ready to run get to queue first, and so share the batch.
         yield_now().await;
-        let mut next = self.step(Event::Reported(id, Report::Ready));
+        let report = |report| match self.step(Event::Reported(id, report)) {
+            Some(NextWork::Batch(work)) => Some(work),
+            _ => None,
+        };
+        let mut next = report(Report::Ready);
+        while let Some(Work::Gather(time)) = next {
+            next = report(gather(time).await);
+        }
         let Some(Work::Read(_, queries)) = &next else { return };
         let span = queries.first().and_then(|first| {
             lock(&self.inner).changes.get(&first.change).map(|change| change.span.clone())
@@ -195,7 +267,17 @@ impl<D: Driver> Runner<D> {
         let mut io = BatchIo::new(&self.cloud, instance, queries);
         while let Some(work) = next {
             let done = AssertUnwindSafe(io.perform(work).instrument(span.clone())).catch_unwind();
-            next = self.step(Event::Reported(id, done.await.unwrap_or(Report::Panicked)));
+            next = report(done.await.unwrap_or(Report::Panicked));
+        }
+    }
+
+    /// The same for a power change.
+    async fn run_power(self: Arc<Self>, id: ChangeId, instance: InstanceId, goal: PowerGoal) {
+        let mut io = PowerIo::new(&self.cloud, instance, goal);
+        let mut next = Some(NextWork::Power(PowerWork::Read(Instant::now())));
+        while let Some(NextWork::Power(work)) = next {
+            let done = AssertUnwindSafe(io.perform(work)).catch_unwind().await;
+            next = self.step(Event::PowerReported(id, done.unwrap_or(PowerReport::Panicked)));
         }
     }
 }

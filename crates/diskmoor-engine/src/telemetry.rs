@@ -1,9 +1,9 @@
 //! The engine's metrics, recorded through the `metrics` facade.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use diskmoor_core::{Error, ErrorKind};
-use metrics::{Counter, counter, gauge, histogram};
+use metrics::{Counter, Label, counter, gauge, histogram};
 
 const KINDS: [ErrorKind; 13] = [
     ErrorKind::InvalidInput,
@@ -24,7 +24,7 @@ const KINDS: [ErrorKind; 13] = [
 /// How a change went, for logs and metrics.
 #[derive(Debug)]
 pub(crate) struct Summary {
-    pub(crate) is_attach: bool,
+    pub(crate) operation: &'static str,
     pub(crate) took: Duration,
     pub(crate) error: Option<Error>,
     pub(crate) outcome_unknown: bool,
@@ -34,48 +34,69 @@ fn outcome(error: Option<&Error>) -> &'static str {
     error.map_or("ok", |error| error.kind().as_str())
 }
 
-fn requests(provider: &'static str, call: &'static str, outcome: &'static str) -> Counter {
-    counter!("diskmoor_requests_total", "provider" => provider, "call" => call, "outcome" => outcome)
+/// The labels that say whose series it is.
+#[derive(Debug)]
+pub(crate) struct Labels {
+    provider: &'static str,
+    scope: Option<Arc<str>>,
 }
 
-fn throttles(provider: &'static str, call: &'static str) -> Counter {
-    counter!("diskmoor_throttles_total", "provider" => provider, "call" => call)
+impl Labels {
+    pub(crate) fn new(provider: &'static str, scope: Option<&str>) -> Self {
+        Self { provider, scope: scope.map(Arc::from) }
+    }
+
+    fn and<const N: usize>(&self, more: [(&'static str, &'static str); N]) -> Vec<Label> {
+        let mut labels = Vec::with_capacity(N + 2);
+        labels.push(Label::new("provider", self.provider));
+        labels.extend(self.scope.clone().map(|scope| Label::new("scope", scope)));
+        labels.extend(more.map(|(key, value)| Label::new(key, value)));
+        labels
+    }
+
+    fn requests(&self, call: &'static str, outcome: &'static str) -> Counter {
+        counter!("diskmoor_requests_total", self.and([("call", call), ("outcome", outcome)]))
+    }
+
+    fn throttles(&self, call: &'static str) -> Counter {
+        counter!("diskmoor_throttles_total", self.and([("call", call)]))
+    }
 }
 
 /// Creates a call's counters at zero, as Prometheus cannot see the increase that creates a series.
-pub(crate) fn first_request(provider: &'static str, call: &'static str) {
+pub(crate) fn first_request(labels: &Labels, call: &'static str) {
     for outcome in KINDS.map(ErrorKind::as_str).into_iter().chain([outcome(None)]) {
-        requests(provider, call, outcome).increment(0);
+        labels.requests(call, outcome).increment(0);
     }
-    throttles(provider, call).increment(0);
+    labels.throttles(call).increment(0);
 }
 
 /// One request to the cloud ended.
-pub(crate) fn request(provider: &'static str, call: &'static str, error: Option<&Error>) {
-    let outcome = outcome(error);
-    tracing::debug!(provider, call, outcome, "request ended");
-    requests(provider, call, outcome).increment(1);
+pub(crate) fn request(labels: &Labels, call: &'static str, error: Option<&Error>) {
+    let (provider, scope, outcome) = (labels.provider, labels.scope.as_deref(), outcome(error));
+    tracing::debug!(provider, scope, call, outcome, "request ended");
+    labels.requests(call, outcome).increment(1);
     if error.is_some_and(|error| error.kind() == ErrorKind::Throttled) {
-        throttles(provider, call).increment(1);
+        labels.throttles(call).increment(1);
     }
 }
 
-/// One attach or detach ended, with or without a caller.
-pub(crate) fn change_ended(provider: &'static str, summary: &Summary) {
+/// One change ended, with or without a caller.
+pub(crate) fn change_ended(labels: &Labels, summary: &Summary) {
     let error = summary.error.as_ref();
     match error {
         None => tracing::debug!("done"),
         Some(error) if summary.outcome_unknown => {
-            tracing::warn!(%error, "the outcome is unknown until the disk is read again");
+            tracing::warn!(%error, "the outcome is unknown until the next read");
         }
         Some(error) => tracing::debug!(%error, "failed"),
     }
-    let operation = if summary.is_attach { "attach" } else { "detach" };
-    let labels = [("provider", provider), ("operation", operation), ("outcome", outcome(error))];
-    histogram!("diskmoor_operation_seconds", &labels).record(summary.took);
+    let operation = summary.operation;
+    let labels = labels.and([("operation", operation), ("outcome", outcome(error))]);
+    histogram!("diskmoor_operation_seconds", labels).record(summary.took);
 }
 
 /// The number of changes that are queued or under way moved by `step`.
-pub(crate) fn queue_depth(provider: &'static str, step: f64) {
-    gauge!("diskmoor_queue_depth", "provider" => provider).increment(step);
+pub(crate) fn queue_depth(labels: &Labels, step: f64) {
+    gauge!("diskmoor_queue_depth", labels.and([])).increment(step);
 }

@@ -59,6 +59,7 @@ pub struct GceBuilder {
     common: CommonSettings,
     token: Option<BearerToken>,
     zones: BTreeSet<String>,
+    default_project: Option<String>,
 }
 
 impl GceBuilder {
@@ -78,6 +79,13 @@ impl GceBuilder {
     /// found in none of these is gone.
     pub fn zones(mut self, zones: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.zones = zones.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// The project to list, and to look in for an ID that names none, in place of gcloud's. Unlike a
+    /// pin, it does not refuse IDs of other projects.
+    pub fn default_project(mut self, project: impl Into<String>) -> Self {
+        self.default_project = Some(project.into());
         self
     }
 
@@ -123,7 +131,12 @@ impl GceBuilder {
             Choice::Library(identity) => Auth::library(identity, universe.clone()),
         };
         let (project, region) = (common.account.clone(), common.region.clone());
-        let defaults = Defaults::of(&gcloud);
+        let mut defaults = Defaults::of(&gcloud);
+        if let Some(project) = &self.default_project {
+            let checked = id::checked_project(project)
+                .map_err(|why| Error::new(ErrorKind::InvalidInput, why));
+            defaults.project = Some(Ok(checked?));
+        }
         let config = Config { project, region, zones: self.zones, defaults, universe };
         config.check()?;
         let calls = Calls::new("gce", common.tuning.clone())?;

@@ -80,6 +80,20 @@ impl Client {
         self.pages(place, filter, &[quota::read(place)], Effort::Full, take).await
     }
 
+    /// One page of the `T`s in all of a project's zones and regions.
+    pub(crate) async fn aggregated<T: Named, P: DeserializeOwned>(
+        &self,
+        project: &str,
+        mask: &str,
+        token: Option<&str>,
+    ) -> Result<P> {
+        let mut query = vec![("fields", mask), ("returnPartialSuccess", "true")];
+        query.extend(token.map(|token| ("pageToken", token)));
+        let url = self.url("projects", &[project, "aggregated", T::COLLECTION], &query)?;
+        let request = || self.read(|| self.http.get(url.clone()));
+        self.calls.read(T::LIST_ALL, &[quota::global_read(project)], request).await
+    }
+
     /// The operations in `zone` that are not done: all, or those on the instance with this number.
     pub(crate) async fn pending_operations(
         &self,
@@ -164,6 +178,30 @@ impl Client {
         self.write("instances.detachDisk", &instance.place, self.post_nothing(&url)).await
     }
 
+    /// Compute requires `discard_local_ssd` of a VM that has a Local SSD.
+    pub(crate) async fn stop(
+        &self,
+        instance: &Resource,
+        discard_local_ssd: bool,
+        request_id: Uuid,
+    ) -> Result<wire::Operation> {
+        let request_id = request_id.to_string();
+        let mut query = vec![("requestId", request_id.as_str())];
+        query.extend(discard_local_ssd.then_some(("discardLocalSsd", "true")));
+        let url = self.url(&instance.to_string(), &["stop"], &query)?;
+        self.write("instances.stop", &instance.place, self.post_nothing(&url)).await
+    }
+
+    pub(crate) async fn start(
+        &self,
+        instance: &Resource,
+        request_id: Uuid,
+    ) -> Result<wire::Operation> {
+        let query = [("requestId", &*request_id.to_string())];
+        let url = self.url(&instance.to_string(), &["start"], &query)?;
+        self.write("instances.start", &instance.place, self.post_nothing(&url)).await
+    }
+
     /// One long poll, which may return before the operation is done. `None` if Compute has
     /// forgotten the operation.
     ///
@@ -239,9 +277,7 @@ fn check_page<T: Item>(page: &wire::Page<T>) -> Result<()> {
         return Err(Error::new(ErrorKind::Other, message));
     }
     match &page.warning {
-        Some(wire::Problem { code: Some(code), message })
-            if matches!(code.as_str(), "UNREACHABLE" | "PARTIAL_SUCCESS") =>
-        {
+        Some(warning @ wire::Problem { code: Some(code), message }) if warning.is_partial() => {
             Err(Error::new(ErrorKind::Unavailable, format!("{} is incomplete", T::LIST))
                 .with_cloud_code(code)
                 .with_cloud_message(excerpt(message.as_deref().unwrap_or_default())))

@@ -8,8 +8,8 @@ use diskmoor_core::{
     PowerState, Presence, Result, Scope,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskRead, Driver, Earlier, Goal, Intent, Link, OwnOperations, Profile,
-    Progress, Purpose, Schedule, SharedReads,
+    Calls, Change, Charge, DiskMatches, DiskRead, Driver, Earlier, Goal, InstanceMatches, Intent,
+    Link, OwnOperations, PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
 };
 
 use crate::{
@@ -18,8 +18,9 @@ use crate::{
     config::Config,
     error,
     id::{Kind, Resource},
-    inventory,
+    inventory, listing,
     operation::{self, Operation},
+    power::{self, PowerOperation},
     quota,
     resolve::Resolver,
     view::{self, Disk, Instance},
@@ -39,16 +40,23 @@ impl GceDriver {
     }
 }
 
+fn request_id(token: u128) -> uuid::Uuid {
+    uuid::Builder::from_random_bytes(token.to_le_bytes()).into_uuid()
+}
+
 #[async_trait]
 impl Driver for GceDriver {
     type Instance = Instance;
     type Disk = Disk;
     type Operation = Operation;
+    type PowerOperation = PowerOperation;
 
     fn profile(&self) -> Profile {
         let mut capabilities = Capabilities::default();
         capabilities.read_only = true;
         capabilities.shared = true;
+        capabilities.power_control = true;
+        capabilities.listing = true;
         // One write at a time on an instance, as `Profile::new` has it. Compute would queue about 32,
         // but what waits there cannot be cancelled, and runs in no reliable order.
         Profile {
@@ -138,6 +146,14 @@ impl Driver for GceDriver {
             .collect())
     }
 
+    async fn all_instances(&self, matches: &mut InstanceMatches) -> Result<()> {
+        listing::instances(&self.client, &self.resolver.config, matches).await
+    }
+
+    async fn all_disks(&self, matches: &mut DiskMatches) -> Result<()> {
+        listing::disks(&self.client, &self.resolver.config, matches).await
+    }
+
     fn power(&self, instance: &Instance) -> PowerState {
         instance.power()
     }
@@ -191,7 +207,7 @@ impl Driver for GceDriver {
         };
         let (vm, id) = (&instance.resource, instance.resource.instance_id());
         let users = change.read.as_ref().map(|disk| disk.users.clone()).unwrap_or_default();
-        let request_id = uuid::Builder::from_random_bytes(change.token.to_le_bytes()).into_uuid();
+        let request_id = request_id(change.token);
         let (accepted, attachment) = match &change.goal {
             Goal::Attach(options) => {
                 let body = wire::AttachRequest {
@@ -216,6 +232,32 @@ impl Driver for GceDriver {
     }
 
     async fn poll(&self, operation: &mut Operation, _: &dyn SharedReads<Self>) -> Result<Progress> {
+        operation.poll(&self.client).await
+    }
+
+    /// A managed group makes a VM again under the same name.
+    fn machine_id(&self, instance: &Instance) -> Option<String> {
+        Some(instance.number.to_string())
+    }
+
+    async fn admit_power(&self, instance: &Instance, goal: PowerGoal) -> Result<()> {
+        power::admit(instance, goal)
+    }
+
+    fn power_charges(&self, instance: &Instance, _: PowerGoal) -> Vec<Charge> {
+        vec![quota::write(&instance.resource.place)]
+    }
+
+    async fn send_power(
+        &self,
+        instance: &Instance,
+        goal: PowerGoal,
+        token: u128,
+    ) -> Result<Option<PowerOperation>> {
+        PowerOperation::send(&self.client, instance, goal, request_id(token)).await.map(Some)
+    }
+
+    async fn poll_power(&self, operation: &mut PowerOperation) -> Result<Progress> {
         operation.poll(&self.client).await
     }
 

@@ -89,7 +89,9 @@ impl Resolver {
         if let Some(pinned) = pinned
             && self.project_id(client, pinned).await? != project
         {
-            return Err(invalid(format!("it is outside the pinned project {pinned}")));
+            return Err(
+                invalid(format!("it is outside the pinned project {pinned}")).outside_scope()
+            );
         }
 
         let at = |location: &Location| Resource {

@@ -20,6 +20,7 @@ pub(crate) struct Instance {
     pub(crate) read_at: Instant,
     /// Whether Compute has accepted a start that the status does not show yet.
     pub(crate) has_pending_start: bool,
+    pub(crate) has_local_ssd: bool,
     status: String,
     /// An entry that cannot be read spoils the list, but says nothing against the power.
     devices: Result<Vec<Device>>,
@@ -37,12 +38,13 @@ pub(crate) struct Device {
 impl Instance {
     pub(crate) fn new(resource: Resource, answer: wire::Instance) -> Result<Self> {
         let number = answer.id.parse().map_err(|_| unreadable(&resource, "its ID is no number"))?;
+        let has_local_ssd = answer.disks.iter().any(wire::AttachedDisk::is_local_ssd);
         // Only a VM that is off can be without its boot disk.
         let devices = if answer.disks.is_empty() && answer.status == "RUNNING" {
             Err(unreadable(&resource, "it runs, but has no disks"))
         } else {
             (answer.disks.into_iter())
-                .filter(|entry| entry.r#type.as_deref() != Some("SCRATCH"))
+                .filter(|entry| !entry.is_local_ssd())
                 .map(|entry| Device::new(&resource, entry))
                 .collect()
         };
@@ -51,6 +53,7 @@ impl Instance {
             number,
             read_at: Instant::now(),
             has_pending_start: false,
+            has_local_ssd,
             status: answer.status,
             devices,
         })

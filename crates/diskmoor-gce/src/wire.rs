@@ -25,6 +25,8 @@ pub(crate) trait Named: Item {
     const KIND: Kind;
     /// The get call's name in metrics and logs.
     const GET: &'static str;
+    /// The same for the list of all zones.
+    const LIST_ALL: &'static str;
 
     fn self_link(&self) -> &str;
 }
@@ -63,6 +65,7 @@ impl Item for Instance {
 impl Named for Instance {
     const KIND: Kind = Kind::Instance;
     const GET: &'static str = "instances.get";
+    const LIST_ALL: &'static str = "instances.aggregatedList";
 
     fn self_link(&self) -> &str {
         &self.self_link
@@ -79,6 +82,12 @@ pub(crate) struct AttachedDisk {
     #[serde(default)]
     pub(crate) boot: bool,
     pub(crate) r#type: Option<String>,
+}
+
+impl AttachedDisk {
+    pub(crate) fn is_local_ssd(&self) -> bool {
+        self.r#type.as_deref() == Some("SCRATCH")
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -108,6 +117,7 @@ impl Item for Disk {
 impl Named for Disk {
     const KIND: Kind = Kind::Disk;
     const GET: &'static str = "disks.get";
+    const LIST_ALL: &'static str = "disks.aggregatedList";
 
     fn self_link(&self) -> &str {
         &self.self_link
@@ -154,6 +164,13 @@ pub(crate) struct OperationError {
 pub(crate) struct Problem {
     pub(crate) code: Option<String>,
     pub(crate) message: Option<String>,
+}
+
+impl Problem {
+    /// Whether it warns that a list leaves something out.
+    pub(crate) fn is_partial(&self) -> bool {
+        matches!(self.code.as_deref(), Some("UNREACHABLE" | "PARTIAL_SUCCESS"))
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -174,13 +174,13 @@ impl Cluster {
         self.send(request).await?.ok_or_else(|| missing(path))
     }
 
-    /// Sets one annotation on the Node with this UID, whatever else has changed on it.
+    /// Sets or removes one annotation on the Node with this UID, whatever else has changed on it.
     pub(crate) async fn annotate(
         &self,
         node: &str,
         uid: &str,
         key: &str,
-        text: &str,
+        text: Option<&str>,
     ) -> Result<()> {
         let change =
             serde_json::json!({ "metadata": { "uid": uid, "annotations": { key: text } } });

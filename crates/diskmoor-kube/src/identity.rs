@@ -84,6 +84,10 @@ impl Identity {
         self.instance == instance.as_str()
     }
 
+    pub(crate) fn is_of_same(&self, other: &Self) -> bool {
+        self.instance == other.instance
+    }
+
     /// Notes where the instance was seen.
     pub(crate) fn set_scope(&mut self, scope: &Scope) {
         (self.account, self.region) = (scope.account.clone(), scope.region.clone());
@@ -97,7 +101,7 @@ impl Identity {
             _ => true,
         };
         match scope {
-            _ if self.cloud != cloud => false,
+            _ if !self.cloud.split('+').any(|then| crate::lookup::covers(cloud, then)) => false,
             Some(now) => agree(&self.account, &now.account) && agree(&self.region, &now.region),
             None => self.account.is_none(),
         }

@@ -30,6 +30,18 @@ pub(crate) struct Answer {
     pub(crate) scope: Option<Scope>,
 }
 
+impl Answer {
+    /// What this answer, or the identity that is `stored` on the Node, has against the Node's `ids`.
+    pub(crate) fn mismatch_with(
+        &self,
+        ids: &MachineIds,
+        stored: Option<&Identity>,
+    ) -> Option<Mismatch> {
+        let stored = stored.filter(|identity| identity.is_of(&self.instance));
+        self.mismatch.clone().or_else(|| stored?.mismatch_with(ids.fingerprint()))
+    }
+}
+
 /// Why there is no [`Answer`].
 #[derive(Clone, Debug)]
 pub(crate) enum NoAnswer {
@@ -83,6 +95,28 @@ pub(crate) async fn scope(provider: &dyn VolumeProvider) -> Option<Scope> {
     timeout(SCOPE_LIMIT, provider.scope()).await.ok()?.ok()
 }
 
+/// The account and region that gave an answer about `instance`. `sole` is [`scope`], for a provider
+/// that has only one. Where several say gone, the one that `known` was seen in counts.
+pub(crate) async fn scope_for(
+    provider: &dyn VolumeProvider,
+    instance: &InstanceId,
+    known: Option<&Identity>,
+    sole: impl Future<Output = Option<Scope>>,
+) -> Option<Scope> {
+    let each = timeout(SCOPE_LIMIT, provider.scopes_of(instance)).await.ok()?.ok()?;
+    let was_seen_in =
+        |scope: &&Scope| known.is_some_and(|it| it.was_seen_in(provider.name(), Some(scope)));
+    match each.iter().find(was_seen_in).or(each.first()) {
+        Some(scope) => Some(scope.clone()),
+        None => sole.await,
+    }
+}
+
+/// Whether a provider of this name is for `cloud`. One over several clouds joins their names with `+`.
+pub(crate) fn covers(provider: &str, cloud: &str) -> bool {
+    provider.split('+').any(|name| name == cloud)
+}
+
 /// The outcome of [`ask`], as a clause.
 pub(crate) fn describe(cloud: &str, outcome: &Result<Answer, NoAnswer>) -> String {
     match outcome {
@@ -129,7 +163,7 @@ pub(crate) async fn identify(
         };
         // An ID with this cloud's scheme is refused for its region or account. A CSI node ID may
         // leave those out, and would hide the cause.
-        if !is_refusal(&error) || name.split_once("://").is_some_and(|(it, _)| it == cloud) {
+        if !is_refusal(&error) || name.split_once("://").is_some_and(|(it, _)| covers(cloud, it)) {
             return Err(NoAnswer::Failed(error));
         }
         if ids.annotated.is_some() {
@@ -158,7 +192,7 @@ async fn named_by(
     provider: &dyn VolumeProvider,
     csi: &CsiNodeId,
 ) -> Result<Option<InstanceId>, Error> {
-    if csi.cloud.is_some_and(|cloud| cloud != provider.name()) {
+    if csi.cloud.is_some_and(|cloud| !covers(provider.name(), cloud)) {
         return Ok(None);
     }
     let instance = provider.resolve_instance(&csi.id.as_str().into()).await?;
@@ -166,6 +200,6 @@ async fn named_by(
 }
 
 /// Whether the provider refuses the ID itself, however often it is asked.
-fn is_refusal(error: &Error) -> bool {
+pub(crate) fn is_refusal(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported)
 }

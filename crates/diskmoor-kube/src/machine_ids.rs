@@ -23,6 +23,11 @@ pub(crate) fn cloud_of_driver(driver: &str) -> Option<&'static str> {
     DISK_DRIVERS.iter().find(|(known, _)| *known == driver).map(|(_, cloud)| *cloud)
 }
 
+/// Whether `name` is that of one of the five providers.
+pub(crate) fn is_cloud(name: &str) -> bool {
+    DISK_DRIVERS.iter().any(|(_, cloud)| cloud.eq_ignore_ascii_case(name))
+}
+
 /// One CSI driver's ID for a Node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CsiNodeId {

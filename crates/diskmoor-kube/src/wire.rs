@@ -12,6 +12,7 @@ pub(crate) const NODE_LEASES: &str =
     "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 /// Kubernetes keeps the Events of Nodes in the `default` namespace.
 pub(crate) const NODE_EVENTS: &str = "/api/v1/namespaces/default/events";
+pub(crate) const VOLUMES: &str = "/api/v1/persistentvolumes";
 pub(crate) const ATTACHMENTS: &str = "/apis/storage.k8s.io/v1/volumeattachments";
 
 /// The time in whole seconds, as the API server stores it.
@@ -71,6 +72,7 @@ partial! {
         resource_version: String,
         labels: BTreeMap<String, String>,
         annotations: BTreeMap<String, String>,
+        creation_timestamp: Option<String>,
         deletion_timestamp: Option<String>,
         deletion_grace_period_seconds: Option<i64>,
     }
@@ -81,6 +83,8 @@ partial! {
         taints: Vec<Value>,
     }
     Conditions {
+        /// A pod's.
+        phase: String,
         conditions: Vec<Condition>,
         node_info: NodeInfo,
         volumes_attached: Vec<AttachedVolume>,
@@ -188,7 +192,23 @@ impl Node {
     }
 }
 
+impl Attachment {
+    /// The CSI node ID that it was made for. This is all that names a deleted Node's instance.
+    pub(crate) fn node_id(&self) -> Option<&String> {
+        self.metadata.annotations.get("csi.alpha.kubernetes.io/node-id")
+    }
+}
+
 impl Pod {
+    /// Whether it has yet to run, or has stopped being Ready.
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.status.holding("Ready").is_none() && !self.has_ended()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(&*self.status.phase, "Succeeded" | "Failed")
+    }
+
     /// The names of its PersistentVolumeClaims.
     pub(crate) fn claims(&self) -> impl Iterator<Item = String> {
         self.spec.volumes.iter().filter_map(|volume| match &volume.persistent_volume_claim {

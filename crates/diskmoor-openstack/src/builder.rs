@@ -59,13 +59,22 @@ impl OpenStackBuilder {
     /// else that file's only cloud, and follows the proxy variables. The credentials are read again
     /// for every login.
     pub fn from_env() -> Result<Self> {
-        Self::from_config(Config::from_env(Env::process())?)
+        Self::from_variables(None, Env::process())
     }
 
     /// Like [`from_env`](Self::from_env), from a `clouds.yaml` or a Kubernetes `cloud.conf`.
     /// `OS_CLOUD` picks one of several clouds.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_config(Config::from_file(path.as_ref(), Env::process())?)
+        Self::from_variables(Some(path.as_ref()), Env::process())
+    }
+
+    /// For the `diskmoor` crate: like `from_env` or `from_file`, with `env` as the variables.
+    #[doc(hidden)]
+    pub fn from_variables(file: Option<&Path>, env: Env) -> Result<Self> {
+        match file {
+            Some(path) => Self::from_config(Config::from_file(path, env)?),
+            None => Self::from_config(Config::from_env(env)?),
+        }
     }
 
     fn from_config(config: Config) -> Result<Self> {

@@ -73,8 +73,9 @@ impl<'a> Request<'a> {
         self
     }
 
-    pub(crate) fn page(self, size: usize, marker: Option<&str>) -> Self {
-        self.query(Some(("limit", &size.to_string())))
+    pub(crate) fn page(self, size: Option<usize>, marker: Option<&str>) -> Self {
+        let size = size.map(|size| size.to_string());
+        self.query(size.as_deref().map(|size| ("limit", size)))
             .query(marker.map(|marker| ("marker", marker)))
     }
 

@@ -1,6 +1,6 @@
 //! OpenStack as the engine drives it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
 
 use async_trait::async_trait;
 use diskmoor_core::{
@@ -8,8 +8,8 @@ use diskmoor_core::{
     Scope,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskRead, Driver, Earlier, Goal, Intent, Link, Profile, Progress,
-    Purpose, Schedule, SharedReads,
+    Calls, Change, Charge, DiskMatches, DiskRead, Driver, Earlier, Goal, InstanceMatches, Intent,
+    Link, PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
 };
 
 use crate::{
@@ -18,7 +18,9 @@ use crate::{
     error::invalid,
     id,
     inventory::Inventory,
+    listing,
     operation::{Operation, POLL_INTERVAL},
+    power,
     service::Service,
     view::{self, Server, Volume},
     write::Writer,
@@ -57,10 +59,13 @@ impl Driver for OpenStackDriver {
     type Instance = Server;
     type Disk = Volume;
     type Operation = Operation;
+    type PowerOperation = Infallible;
 
     fn profile(&self) -> Profile {
         let mut capabilities = Capabilities::default();
         capabilities.shared = true;
+        capabilities.power_control = true;
+        capabilities.listing = true;
         Profile {
             operation_polls: Schedule::every(POLL_INTERVAL),
             busy_read_spacing: POLL_INTERVAL,
@@ -95,7 +100,7 @@ impl Driver for OpenStackDriver {
                 "{instance} is in region {named:?}, and this provider sees {}",
                 diskmoor_io::text::first_word(&ours)
             ))
-            .with_setup_fault(true)),
+            .outside_scope()),
             None => Err(invalid(format!(
                 "{instance} is in region {named:?}, and no region is configured"
             ))
@@ -165,6 +170,14 @@ impl Driver for OpenStackDriver {
         Ok(whole.into_iter().map(|volume| (volume.id.clone(), Presence::Present(volume))).collect())
     }
 
+    async fn all_instances(&self, matches: &mut InstanceMatches) -> Result<()> {
+        listing::instances(&self.inventory, matches).await
+    }
+
+    async fn all_disks(&self, matches: &mut DiskMatches) -> Result<()> {
+        listing::disks(&self.inventory, matches).await
+    }
+
     fn power(&self, server: &Server) -> PowerState {
         server.power
     }
@@ -223,6 +236,23 @@ impl Driver for OpenStackDriver {
         reads: &dyn SharedReads<Self>,
     ) -> Result<Progress> {
         operation.poll(reads, &self.client).await
+    }
+
+    async fn admit_power(&self, server: &Server, goal: PowerGoal) -> Result<()> {
+        power::admit(server, goal)
+    }
+
+    fn power_charges(&self, _: &Server, _: PowerGoal) -> Vec<Charge> {
+        vec![Service::Nova.charge()]
+    }
+
+    async fn send_power(
+        &self,
+        server: &Server,
+        goal: PowerGoal,
+        _: u128,
+    ) -> Result<Option<Infallible>> {
+        power::send(&self.client, &server.id, goal).await.map(|()| None)
     }
 
     async fn clear_leftover(&self, instance: &InstanceId, volume: &Volume) -> Result<()> {

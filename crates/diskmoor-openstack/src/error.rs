@@ -146,6 +146,22 @@ pub(crate) fn change_refusal(reply: &Reply, server: &InstanceId, disk: &DiskId) 
     fault.to_error(kind, message, reply).with_retryable(retryable).with_holders(others)
 }
 
+/// The error for a stop or a start that Nova did not accept.
+pub(crate) fn power_refusal(reply: &Reply, server: &InstanceId) -> Error {
+    let Some(fault) = Fault::of(reply).filter(|_| reply.status == 409) else {
+        return refusal(Service::Nova, reply);
+    };
+    if fault.message.contains("is locked") {
+        let message = format!("server {server} is locked; unlock it first");
+        return fault.to_error(ErrorKind::Unsupported, message, reply);
+    }
+    // The state has changed since it was read, and the next read tells what to do.
+    let is_about_state = fault.message.contains("_state");
+    fault
+        .to_error(ErrorKind::Conflict, "Nova refused".to_owned(), reply)
+        .with_retryable(is_about_state)
+}
+
 /// The error for a login that Keystone refused. `sent` is the request, which Keystone can quote.
 pub(crate) fn login_refusal(reply: &Reply, sent: &Value) -> Error {
     let Some(mut fault) = Fault::of(reply) else {

@@ -51,7 +51,7 @@ pub(crate) struct Inventory {
 }
 
 /// What has a page of its own in a paged list.
-trait Listed: DeserializeOwned {
+pub(crate) trait Listed: DeserializeOwned {
     const SERVICE: Service;
     const COLLECTION: &'static str;
     const CALL: &'static str;
@@ -152,6 +152,16 @@ impl Inventory {
         self.search::<wire::Volume, _>(ids, &self.volumes_seen).await
     }
 
+    /// Visits every server or volume of the project. No limit is sent, because Nova shows a cell that
+    /// is down only in a list that has no parameters.
+    pub(crate) async fn each<W: Listed>(&self, mut visit: impl FnMut(W)) -> Result<()> {
+        let each_page = |page: Vec<W>| {
+            page.into_iter().for_each(&mut visit);
+            true
+        };
+        self.walk(None, None, each_page).await.map(drop)
+    }
+
     /// Adds the holders that show only in the attachment records.
     pub(crate) async fn add_hidden_holders(&self, volume: &mut Volume) -> Result<()> {
         let mut records = self.records_of(("volume_id", volume.id.as_str()), None).await?;
@@ -245,7 +255,7 @@ impl Inventory {
             }
             true
         };
-        self.walk(Some(filter), PAGE_SIZE, each_page).await.map(drop)
+        self.walk(Some(filter), Some(PAGE_SIZE), each_page).await.map(drop)
     }
 
     /// Walks a list for `ids`, and gives up once single reads would have been cheaper.
@@ -266,7 +276,7 @@ impl Inventory {
             found.extend(page.into_iter().filter(|item| wanted.remove(item.id())).map(T::from));
             !wanted.is_empty() && rows < budget && pages < ids.len()
         };
-        if self.walk(None, budget.min(PAGE_SIZE), each_page).await? {
+        if self.walk(None, Some(budget.min(PAGE_SIZE)), each_page).await? {
             seen.store(rows, Relaxed);
         } else if !wanted.is_empty() {
             // The project is bigger than what was walked. Doubling keeps futile walks rare.
@@ -279,7 +289,7 @@ impl Inventory {
     async fn walk<W: Listed>(
         &self,
         filter: Option<(&'static str, &str)>,
-        page_size: usize,
+        page_size: Option<usize>,
         mut take: impl FnMut(Vec<W>) -> bool,
     ) -> Result<bool> {
         let (mut pages, mut marker) = (Pages::default(), None);
@@ -327,7 +337,7 @@ impl Inventory {
         let (mut records, mut longest, mut restarts) = (Vec::new(), 0, 0);
         loop {
             let request = Request::get(Cinder, "list_attachments", ["attachments"]);
-            let request = request.query(filter).page(PAGE_SIZE, marker.as_deref());
+            let request = request.query(filter).page(Some(PAGE_SIZE), marker.as_deref());
             let page = match self.client.read::<wire::Records>(&request).await {
                 Ok(page) => page.attachments,
                 // Every detach deletes a record, and Cinder cannot go on from a deleted one.

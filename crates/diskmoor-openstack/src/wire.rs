@@ -2,10 +2,15 @@
 //!
 //! A field whose absence could read as "detached" has no default.
 
+use std::collections::BTreeMap;
+
 use diskmoor_core::{DiskId, InstanceId};
 use serde::{Deserialize, Deserializer, de::Error as _, de::IgnoredAny};
 
 use crate::id;
+
+/// A value can be null.
+pub(crate) type Metadata = BTreeMap<String, Option<String>>;
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct OneServer {
@@ -26,6 +31,8 @@ pub(crate) struct Server {
     /// Shown only where the operator's policy allows it.
     pub(crate) host_status: Option<String>,
     pub(crate) locked: Option<bool>,
+    pub(crate) name: Option<String>,
+    pub(crate) metadata: Option<Metadata>,
     pub(crate) image: Option<Image>,
     /// Absent while the server's cell is unreachable.
     #[serde(rename = "os-extended-volumes:volumes_attached")]
@@ -106,6 +113,10 @@ pub(crate) struct Volume {
     pub(crate) id: DiskId,
     pub(crate) status: String,
     pub(crate) availability_zone: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) metadata: Option<Metadata>,
+    /// In GiB.
+    pub(crate) size: Option<u64>,
     #[serde(default)]
     pub(crate) multiattach: bool,
     /// Completed attachments only.

@@ -56,6 +56,19 @@ pub enum EventKind {
     StartedDuringFailover,
     /// The cloud could not be asked. Nothing is concluded from that.
     ReadFailed(Error),
+    /// A power-off of the unhealthy node began. It now counts against the policy's limit.
+    Fencing,
+    /// The node's instance is off.
+    Fenced,
+    /// A power-off failed, and will be tried again. Unless the error may have happened, or an
+    /// earlier one may have, the node no longer counts against the limit.
+    FenceFailed(Error),
+    /// A power-off lost its reason and was given up. A stop that was already sent runs its course.
+    FenceCancelled,
+    /// The node is not powered off, because half or more of the other nodes are unhealthy too.
+    FenceLacksMajority,
+    /// The node is not powered off, because as many nodes are fenced as the policy allows.
+    FenceLimitReached,
 }
 
 /// Why a detach may go ahead.
@@ -70,6 +83,8 @@ pub enum Grounds {
     Gone,
     /// The node stayed unhealthy for the policy's wait.
     Overridden,
+    /// A [`Move`](crate::Move) powers the instance off first.
+    Fenced,
 }
 
 impl Grounds {
@@ -80,12 +95,13 @@ impl Grounds {
             Self::Stopped => "stopped",
             Self::Gone => "gone",
             Self::Overridden => "overridden",
+            Self::Fenced => "fenced",
         }
     }
 
     /// Whether the detach rests on the instance's power, which can change.
     pub(crate) fn is_failover(self) -> bool {
-        matches!(self, Self::Stopped | Self::Gone)
+        matches!(self, Self::Stopped | Self::Gone | Self::Fenced)
     }
 }
 
@@ -124,6 +140,7 @@ impl fmt::Display for Grounds {
             Self::Stopped => "the instance is stopped",
             Self::Gone => "the instance is gone",
             Self::Overridden => "the node stayed unhealthy for longer than the policy waits",
+            Self::Fenced => "the instance is powered off for this move",
         })
     }
 }
@@ -150,7 +167,9 @@ impl Event {
             }
             EventKind::Attaching => write!(f, "attaching {disk} to {node}, which wants it"),
             EventKind::Attached => write!(f, "{disk} is attached to {node}"),
-            EventKind::AttachFailed(error) | EventKind::DetachFailed(error) => write!(f, "{error}"),
+            EventKind::AttachFailed(error)
+            | EventKind::DetachFailed(error)
+            | EventKind::FenceFailed(error) => write!(f, "{error}"),
             EventKind::Withdrawn => write!(f, "{disk} is no longer wanted on {node}"),
             EventKind::Detaching(why) => write!(f, "detaching {disk} from {node}: {why}"),
             EventKind::Detached => write!(f, "{disk} is detached from {node}"),
@@ -174,6 +193,19 @@ impl Event {
             EventKind::Lost => write!(f, "{disk} was detached from {node} behind our back"),
             EventKind::StartedDuringFailover => {
                 write!(f, "{node} was started while {disk} was being detached, and has lost it")
+            }
+            EventKind::Fencing => {
+                write!(f, "powering off {node}, which is unhealthy and keeps a disk waiting")
+            }
+            EventKind::Fenced => write!(f, "{node} is powered off"),
+            EventKind::FenceCancelled => {
+                write!(f, "gave up powering off {node}: its reason no longer holds")
+            }
+            EventKind::FenceLacksMajority => {
+                write!(f, "{node} is not powered off, as too few other nodes are healthy")
+            }
+            EventKind::FenceLimitReached => {
+                write!(f, "{node} is not powered off, as the limit of fenced nodes is reached")
             }
             EventKind::ReadFailed(error) => match (&self.disk, &self.node) {
                 (Some(_), _) => write!(f, "cannot read {disk}: {error}"),

@@ -14,23 +14,33 @@ pub struct Node {
     pub healthy: bool,
     /// Whether it does its own attaching, and so is left alone.
     pub self_managed: bool,
+    /// Whether an earlier run fenced it, so that it still counts against
+    /// [`Policy::max_fenced`](crate::Policy::max_fenced). It matters only while it is unhealthy.
+    pub fenced: bool,
 }
 
 impl Node {
     /// A node whose agent is heard from.
     pub fn healthy() -> Self {
-        Self { healthy: true, self_managed: false }
+        Self { healthy: true, self_managed: false, fenced: false }
     }
 
     /// A node whose agent is silent.
     pub fn unhealthy() -> Self {
-        Self { healthy: false, self_managed: false }
+        Self { healthy: false, ..Self::healthy() }
     }
 
     /// Sets [`self_managed`](field@Self::self_managed).
     #[must_use]
     pub fn self_managed(mut self, self_managed: bool) -> Self {
         self.self_managed = self_managed;
+        self
+    }
+
+    /// Sets [`fenced`](field@Self::fenced).
+    #[must_use]
+    pub fn fenced(mut self, fenced: bool) -> Self {
+        self.fenced = fenced;
         self
     }
 }

@@ -34,10 +34,13 @@
 //! 9. A node that does its own attaching is left alone.
 //! 10. Nothing is stored. A holder that is none of your nodes loses a disk only if it is gone.
 //! 11. Every decision and failure is an event with its reason.
+//! 12. An unhealthy node is powered off only under [`Policy::fence_after`], while most other nodes
+//!     are healthy, and never once it has been removed. Its disks then leave by rule 4.
 
 mod decide;
 mod directory;
 mod event;
+mod fence;
 mod handle;
 mod input;
 mod one_move;

@@ -1,11 +1,13 @@
 //! One failover, without a running reconciler.
 
+use std::slice::from_ref;
+
 use diskmoor_core::{
-    AttachOptions, Attachment, DetachOptions, DiskId, Error, ErrorKind, InstanceId, PowerState,
-    Presence, Result, VolumeProvider,
+    AttachOptions, Attachment, DetachOptions, DiskId, Error, ErrorKind, InstanceId,
+    PowerOffOptions, PowerState, Presence, Result, VolumeProvider,
 };
 
-use crate::{Grounds, event::joined, survey::unanswered};
+use crate::{Grounds, event::joined, fence::fence, survey::unanswered};
 
 /// How to move a disk. The default takes it only from an instance that is stopped or gone.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,9 +17,19 @@ pub struct MoveOptions {
     pub unmounted: bool,
     /// How to attach it to the target.
     pub attach: AttachOptions,
+    /// Power off a holder that can still write, in this way. [`unmounted`](field@Self::unmounted)
+    /// makes that needless.
+    pub fence: Option<PowerOffOptions>,
 }
 
 impl MoveOptions {
+    /// Sets [`fence`](field@Self::fence).
+    #[must_use]
+    pub fn fence(mut self, options: Option<PowerOffOptions>) -> Self {
+        self.fence = options;
+        self
+    }
+
     /// Sets [`unmounted`](field@Self::unmounted).
     #[must_use]
     pub fn unmounted(mut self, unmounted: bool) -> Self {
@@ -40,14 +52,15 @@ pub struct Move {
     from: Option<(InstanceId, Grounds)>,
     to: InstanceId,
     attach: AttachOptions,
+    power_off: PowerOffOptions,
 }
 
 impl Move {
     /// Finds the holder, and checks that it may lose the disk and that `to` can take it. It only
     /// reads.
     ///
-    /// A holder that can still write is a [`Conflict`](ErrorKind::Conflict), as is a boot disk or a
-    /// disk with several holders. The error's `holders` names them.
+    /// A holder that can still write is a [`Conflict`](ErrorKind::Conflict) unless `options` allow
+    /// for it, and so is a boot disk or a disk with several holders. The error's `holders` names them.
     pub async fn plan(
         provider: &dyn VolumeProvider,
         disk: &DiskId,
@@ -65,7 +78,11 @@ impl Move {
             }
             None => None,
         };
-        Ok(Self { disk, from, to, attach: options.attach.clone() })
+        if matches!(from, Some((_, Grounds::Fenced))) {
+            check_reachable(provider, &to).await.map_err(refuse)?;
+        }
+        let power_off = options.fence.clone().unwrap_or_default();
+        Ok(Self { disk, from, to, attach: options.attach.clone(), power_off })
     }
 
     /// The disk's resolved ID.
@@ -83,22 +100,34 @@ impl Move {
         &self.to
     }
 
-    /// Detaches, and then attaches. A holder that has been started since the plan keeps the disk,
-    /// and the result is a [`Conflict`](ErrorKind::Conflict).
+    /// Powers the holder off if the plan says so, detaches, and then attaches. A holder that has
+    /// been started again keeps the disk, and the result is a [`Conflict`](ErrorKind::Conflict).
     pub async fn run(&self, provider: &dyn VolumeProvider) -> Result<Moved> {
         let attach = provider.attach(&self.to, &self.disk, &self.attach);
         let Some((holder, grounds)) = &self.from else {
             return Ok(Moved { attachment: attach.await?, holder_started: false });
         };
         let options = DetachOptions::default().only_if_stopped(grounds.is_failover());
-        provider.detach(holder, &self.disk, &options).await?;
+        let is_fenced = *grounds == Grounds::Fenced;
+        if is_fenced {
+            // A plan can be old, and no machine should be lost for a move that cannot end.
+            provider.check_attach(&self.to, &self.disk, &self.attach).await?;
+            check_reachable(provider, &self.to).await?;
+            fence(provider, holder, from_ref(&self.disk), &self.power_off).await?;
+        }
+        provider.detach(holder, &self.disk, &options).await.map_err(|error| match is_fenced {
+            true => error.with_context(format!("{holder} was powered off")),
+            false => error,
+        })?;
 
         let aftercheck = async {
             grounds.is_failover() && provider.power_state(holder).await.is_ok_and(has_started)
         };
         let (attachment, holder_started) = futures::join!(attach, aftercheck);
         let half_done = |error: Error| {
-            error.with_context(format!("the disk has left {holder}")).with_may_have_happened(true)
+            let fenced = if is_fenced { ", which was powered off" } else { "" };
+            let text = format!("the disk has left {holder}{fenced}");
+            error.with_context(text).with_may_have_happened(true)
         };
         Ok(Moved { attachment: attachment.map_err(half_done)?, holder_started })
     }
@@ -119,6 +148,15 @@ pub(crate) fn has_started(power: Presence<PowerState>) -> bool {
     !power.is_stopped_or_gone() && power != Presence::Present(PowerState::Unknown)
 }
 
+/// Some clouds attach a disk to a machine on a lost host, from which no fence could take it back.
+async fn check_reachable(provider: &dyn VolumeProvider, target: &InstanceId) -> Result<()> {
+    if provider.power_state(target).await? == Presence::Present(PowerState::Unknown) {
+        let text = format!("the power of {target} is unknown, as on a lost host");
+        return Err(Error::new(ErrorKind::Unavailable, text));
+    }
+    Ok(())
+}
+
 fn conflict(text: String, holders: impl IntoIterator<Item = InstanceId>) -> Error {
     Error::new(ErrorKind::Conflict, text).with_holders(holders)
 }
@@ -128,7 +166,7 @@ async fn other_holder(
     disk: &DiskId,
     to: &InstanceId,
 ) -> Result<Option<InstanceId>> {
-    let mut statuses = provider.inspect_disks(std::slice::from_ref(disk)).await;
+    let mut statuses = provider.inspect_disks(from_ref(disk)).await;
     let Presence::Present(mut status) = statuses.remove(disk).ok_or_else(unanswered)?? else {
         return Err(Error::new(ErrorKind::DiskNotFound, "the disk does not exist"));
     };
@@ -148,8 +186,12 @@ async fn grounds(
     options: &MoveOptions,
 ) -> Result<Grounds> {
     // The detach would refuse a boot disk too; looking now keeps a dry run honest.
-    let statuses = provider.inspect_instances(std::slice::from_ref(holder)).await;
-    if let Some(Ok(Presence::Present(status))) = statuses.get(holder)
+    let status = match provider.inspect_instances(from_ref(holder)).await.remove(holder) {
+        // By the time of that refusal, a fence would have stopped the holder.
+        status if options.fence.is_some() => Some(status.ok_or_else(unanswered)??),
+        status => status.and_then(Result::ok),
+    };
+    if let Some(Presence::Present(status)) = status
         && status.disks.get(disk).is_some_and(|disk| disk.boot)
     {
         return Err(conflict(format!("it is the boot disk of {holder}"), [holder.clone()]));
@@ -158,6 +200,11 @@ async fn grounds(
         Presence::Gone => Ok(Grounds::Gone),
         Presence::Present(PowerState::Stopped) => Ok(Grounds::Stopped),
         Presence::Present(_) if options.unmounted => Ok(Grounds::Unmounted),
+        Presence::Present(_) if options.fence.is_some() => {
+            let text = format!("{} cannot power {holder} off", provider.name());
+            let can_fence = provider.capabilities().power_control;
+            can_fence.then_some(Grounds::Fenced).ok_or(Error::new(ErrorKind::Unsupported, text))
+        }
         Presence::Present(power) => {
             let text = format!(
                 "{holder} holds it and can still write, as its power is {power}; \

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-/// How patient a reconciler is. The default never takes a disk from an instance that runs.
+use diskmoor_core::PowerOffOptions;
+
+/// How patient a reconciler is. The default never takes a disk from an instance that runs, and
+/// powers nothing off.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Policy {
@@ -15,6 +18,14 @@ pub struct Policy {
     /// The longest pause between reads of the power of a node that a detach waits for. The default
     /// is 5 seconds, which is what Azure sustains for one VM.
     pub power_interval: Duration,
+    /// Power off an unhealthy node's instance once a disk has waited this long to leave it, while
+    /// most other nodes were healthy. A removed node is never powered off. The default is never.
+    pub fence_after: Option<Duration>,
+    /// How many nodes may be fenced at once. Each holds its place until it is healthy again or
+    /// removed. The default is one.
+    pub max_fenced: usize,
+    /// How to power them off.
+    pub power_off: PowerOffOptions,
 }
 
 impl Default for Policy {
@@ -23,6 +34,9 @@ impl Default for Policy {
             override_after: None,
             check_every: Some(Duration::from_secs(60)),
             power_interval: Duration::from_secs(5),
+            fence_after: None,
+            max_fenced: 1,
+            power_off: PowerOffOptions::default(),
         }
     }
 }
@@ -54,10 +68,32 @@ impl Policy {
         self
     }
 
+    /// Sets [`fence_after`](field@Self::fence_after).
+    #[must_use]
+    pub fn fence_after(mut self, wait: Option<Duration>) -> Self {
+        self.fence_after = wait;
+        self
+    }
+
+    /// Sets [`max_fenced`](field@Self::max_fenced).
+    #[must_use]
+    pub fn max_fenced(mut self, nodes: usize) -> Self {
+        self.max_fenced = nodes;
+        self
+    }
+
+    /// Sets [`power_off`](field@Self::power_off).
+    #[must_use]
+    pub fn power_off(mut self, options: PowerOffOptions) -> Self {
+        self.power_off = options;
+        self
+    }
+
     /// With no period so short that it spins, and none so long that adding it overflows.
     pub(crate) fn bounded(mut self) -> Self {
         let (shortest, longest) = (Duration::from_millis(100), Duration::from_secs(1 << 30));
         self.override_after = self.override_after.map(|wait| wait.min(longest));
+        self.fence_after = self.fence_after.map(|wait| wait.min(longest));
         self.check_every = self.check_every.map(|period| period.clamp(shortest, longest));
         self.power_interval = self.power_interval.clamp(shortest, longest);
         self

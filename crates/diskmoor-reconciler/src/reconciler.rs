@@ -21,6 +21,7 @@ use tokio::{
 use crate::{
     Event, EventKind, Handle, Policy,
     directory::{Directory, Subject, resolve},
+    fence::fence,
     input::Input,
     planner::{Action, Answer, Planner},
     state::{Backoff, WantedOn},
@@ -177,7 +178,7 @@ impl Running<'_> {
     fn take_done(&mut self, done: Done) {
         match done {
             Done::Answer(answer) => {
-                if let Answer::Operation { number, .. } = &answer {
+                if let Answer::Operation { number, .. } | Answer::Fence { number, .. } = &answer {
                     self.operations.remove(number);
                 }
                 self.planner.learn(answer, Instant::now());
@@ -240,6 +241,10 @@ impl Running<'_> {
             Action::Detach { number, disk, node, options } => self.operate(number, async move {
                 let result = provider.detach(&node, &disk, &options).await.map(|()| None);
                 Answer::Operation { number, disk, result }
+            }),
+            Action::Fence { number, node, disks, options } => self.operate(number, async move {
+                let result = fence(&*provider, &node, &disks, &options).await;
+                Answer::Fence { number, node, result }
             }),
             Action::Cancel { number } => {
                 self.operations.remove(&number).iter().for_each(AbortHandle::abort)

@@ -97,6 +97,8 @@ pub(crate) struct PowerWatch {
     pub(crate) fruitless: u32,
     /// How many answers have arrived too late to be fresh since the last quick one.
     pub(crate) late: u32,
+    /// Since when every answer has shown an instance that is neither off nor starting.
+    pub(crate) on_since: Option<Instant>,
 }
 
 impl PowerWatch {
@@ -109,6 +111,8 @@ impl PowerWatch {
         let allowed_age = FRESH * 4_u32.pow(self.late.min(8));
         let fresh_until = (asked + allowed_age).min(now + FRESH);
         self.reading = Some((power, fresh_until));
+        let is_on = !power.is_stopped_or_gone() && power != Presence::Present(PowerState::Starting);
+        self.on_since = self.on_since.or(Some(asked)).filter(|_| is_on);
         if now < asked + FRESH {
             self.late = 0;
         } else if now >= fresh_until {

@@ -107,6 +107,18 @@ impl Simulator {
         self.with(|stage| stage.set_power(instance, power))
     }
 
+    /// An instance's true power. A hung guest still runs.
+    pub fn power(&self, instance: &str) -> Result<Power, Error> {
+        let power = self.with(|stage| stage.world.instance(instance).map(|found| found.power));
+        power.ok_or_else(|| Error::no_such("instance", instance))
+    }
+
+    /// Hangs an instance's guest, which then ignores a soft shutdown for as long as its cloud waits.
+    /// For an instance whose stop never ends, set [`Power::HostLost`].
+    pub fn hang_guest(&self, instance: &str) -> Result<(), Error> {
+        self.with(|stage| stage.hang_guest(instance))
+    }
+
     /// Deletes an instance, and frees its data disks at once.
     pub fn delete_instance(&self, instance: &str) -> Result<(), Error> {
         self.with(|stage| stage.delete_instance(instance))
@@ -122,7 +134,7 @@ impl Simulator {
         self.with(|stage| stage.clear_faults());
     }
 
-    /// From now on attaches and detaches are accepted, but do not finish.
+    /// From now on operations are accepted, but do not finish.
     pub fn hold_operations(&self) {
         self.with(|stage| stage.world.hold(Hold::BeforeFinish));
     }

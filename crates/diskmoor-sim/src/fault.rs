@@ -37,9 +37,9 @@ pub enum FaultKind {
     LoseReply,
     /// Reads show an earlier state, on a cloud whose reads can lag.
     StaleReads,
-    /// An attach or detach is accepted, and then rolls back.
+    /// An attach, detach, stop or start is accepted, and then rolls back.
     FailOperation,
-    /// An attach or detach is accepted, and never finishes.
+    /// An attach, detach, stop or start is accepted, and never finishes.
     HangOperation,
     /// Once, when injected: every token and session issued so far ends.
     ExpireTokens,

@@ -95,6 +95,10 @@ impl Stage {
         self.need_instance(instance).map(|()| self.world.set_power(instance, power))
     }
 
+    pub(crate) fn hang_guest(&mut self, instance: &str) -> Result<(), Error> {
+        self.need_instance(instance).map(|()| self.world.hang_guest(instance))
+    }
+
     pub(crate) fn delete_instance(&mut self, instance: &str) -> Result<(), Error> {
         self.need_instance(instance).map(|()| self.world.delete_instance(instance, Deletion::Clean))
     }

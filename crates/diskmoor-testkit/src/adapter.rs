@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use diskmoor_contract::{Condition, Fault, Setup, Step};
+use diskmoor_contract::{Condition, Fault, Quirk, Setup, Step};
 use diskmoor_core::{Network, Tuning, VolumeProvider};
 use diskmoor_sim::unstable::{
     Auth, Deletion, DiskSpec, InstanceSpec, Link, Power, Response, Stage, World,
@@ -67,6 +67,11 @@ pub trait Adapter: Send + Sync + 'static {
         world.set_power(instance, power_of(condition));
     }
 
+    /// The attribute, with its value, that gives an instance a local disk or makes it unstoppable.
+    fn quirk_attribute(&self, _quirk: Quirk) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
     /// Leaves a new instance no room for another disk.
     fn fill(&self, stage: &mut Stage, instance: &str) {
         let disk = stage.add_disk(&self.disk_spec());
@@ -94,6 +99,10 @@ pub enum Feature {
     Condition(Condition),
     /// This misbehaviour. Most clouds lack `StaleReads`, `PollElsewhere` or `PageElsewhere`.
     Fault(Fault),
+    /// An instance with this quirk.
+    Quirk(Quirk),
+    /// A stop that names its instance, so that it could reach a later machine of that name.
+    StopsByName,
     /// This configuration.
     Setup(Setup),
     /// Disks for several writers.
@@ -106,6 +115,8 @@ pub enum Feature {
     SameIdAgain,
     /// Instance IDs that name a region, project or subscription.
     ForeignIds,
+    /// Tags on disks.
+    DiskTags,
     /// Request IDs in replies.
     RequestIds,
 }

@@ -28,6 +28,7 @@ mod faults;
 pub mod fixtures;
 mod garbled;
 mod histories;
+mod hung;
 mod in_process;
 mod recording;
 mod rig;

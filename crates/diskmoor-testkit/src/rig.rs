@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
-use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
+use diskmoor_contract::{Condition, Fault, Quirk, Record, Rig, Setup, Step, Traffic, fail, skip};
+use diskmoor_core::{
+    AttachState, DiskId, InstanceId, Network, PowerState, Presence, Tuning, VolumeProvider,
+};
 use diskmoor_sim::Simulator;
 use diskmoor_sim::unstable::{
-    Auth, Change, Deletion, DiskSpec, Fate, Hold, InstanceSpec, Phase, Request, Stage,
+    Auth, Change, Deletion, DiskSpec, Fate, Hold, InstanceSpec, Phase, Power, Request, Stage,
 };
 
 use crate::{Adapter, Client, Feature, InProcess, faults, in_process::is_paused};
@@ -24,6 +26,8 @@ pub struct SimRig<A> {
     /// Whether the clock is paused, so that providers must not use sockets.
     is_in_process: AtomicBool,
     is_over_tls: bool,
+    /// An empty cloud that the providers have as a further scope.
+    other_scope: Option<Simulator>,
 }
 
 impl<A: Adapter> SimRig<A> {
@@ -33,7 +37,14 @@ impl<A: Adapter> SimRig<A> {
         let sim = Simulator::builder(adapter.cloud()).start().await?;
         sim.with(|stage| adapter.prepare(stage));
         let is_in_process = AtomicBool::new(is_paused());
-        Ok(Self { adapter, sim, twins: Mutex::default(), is_in_process, is_over_tls: false })
+        Ok(Self {
+            adapter,
+            sim,
+            twins: Mutex::default(),
+            is_in_process,
+            is_over_tls: false,
+            other_scope: None,
+        })
     }
 
     /// Starts an empty simulator on a paused clock, for one case of the contract.
@@ -44,6 +55,24 @@ impl<A: Adapter> SimRig<A> {
     /// Starts an empty simulator that providers reach over TCP and TLS, on the real clock.
     pub async fn over_tls(adapter: A) -> Step<Self> {
         Ok(Self { is_over_tls: true, ..Self::start(adapter).await? })
+    }
+
+    /// Like [`in_process`](Self::in_process), for providers over two scopes of the same cloud. The
+    /// first stays empty, so every ID has to be found in the second.
+    pub async fn in_two_scopes(adapter: A) -> Step<Self> {
+        let rig = Self::in_process(adapter).await?;
+        let other = Simulator::builder(rig.adapter.cloud()).start().await?;
+        other.with(|stage| rig.adapter.prepare(stage));
+        Ok(Self { other_scope: Some(other), ..rig })
+    }
+
+    async fn build(&self, client: Client) -> Step<Arc<dyn VolumeProvider>> {
+        let main = self.adapter.provider(client.clone()).await?;
+        let Some(sim) = self.other_scope.clone() else { return Ok(main) };
+        let (endpoint, transport) = (sim.endpoint().to_owned(), Some(InProcess::new(sim.clone())));
+        let other = Client { sim, endpoint, transport, network: Network::default(), ..client };
+        let members = [("empty", self.adapter.provider(other).await?), ("main", main)];
+        Ok(Arc::new(diskmoor::Scopes::new(members)?))
     }
 
     /// The simulator.
@@ -114,7 +143,7 @@ impl<A: Adapter> Rig for SimRig<A> {
     async fn provider(&self, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
         let client =
             if self.is_over_tls { self.trusted_tls_client(tuning)? } else { self.client(tuning) };
-        self.adapter.provider(client).await
+        self.build(client).await
     }
 
     async fn provider_with(&self, setup: Setup, tuning: Tuning) -> Step<Arc<dyn VolumeProvider>> {
@@ -135,7 +164,7 @@ impl<A: Adapter> Rig for SimRig<A> {
             }
             _ => return fail(format_args!("the simulator's rig does not know {setup:?}")),
         };
-        self.adapter.provider(client).await
+        self.build(client).await
     }
 
     async fn create_instance(&self) -> Step<InstanceId> {
@@ -276,6 +305,56 @@ impl<A: Adapter> Rig for SimRig<A> {
     async fn inject(&self, fault: Fault) -> Step {
         self.need(Feature::Fault(fault))?;
         self.with(|stage| faults::inject(stage, fault))
+    }
+
+    async fn allow_listing(&self) -> Step {
+        Ok(())
+    }
+
+    async fn tag_instance(&self, instance: &InstanceId, key: &str, value: &str) -> Step {
+        self.with(|stage| {
+            stage.world.edit_instance(instance.as_str(), |it| it.attrs.tag(key, value))
+        });
+        Ok(())
+    }
+
+    async fn tag_disk(&self, disk: &DiskId, key: &str, value: &str) -> Step {
+        self.need(Feature::DiskTags)?;
+        self.with(|stage| stage.world.edit_disk(disk.as_str(), |it| it.attrs.tag(key, value)));
+        Ok(())
+    }
+
+    async fn allow_power_changes(&self) -> Step {
+        Ok(())
+    }
+
+    async fn power(&self, instance: &InstanceId) -> Step<Presence<PowerState>> {
+        Ok(match self.sim.power(instance.as_str()) {
+            Ok(Power::Running) => Presence::Present(PowerState::Running),
+            Ok(Power::Stopped) => Presence::Present(PowerState::Stopped),
+            Ok(_) => Presence::Present(PowerState::Unknown),
+            Err(_) => Presence::Gone,
+        })
+    }
+
+    async fn add_quirk(&self, instance: &InstanceId, quirk: Quirk) -> Step {
+        self.need(Feature::Quirk(quirk))?;
+        let id = instance.as_str();
+        match (quirk, self.adapter.quirk_attribute(quirk)) {
+            (Quirk::HungGuest, _) => self.sim.hang_guest(id)?,
+            (Quirk::LostHost, _) => self.sim.set_power(id, Power::HostLost)?,
+            (_, Some((key, value))) => {
+                self.with(|s| s.world.edit_instance(id, |it| it.attrs.set(key, value)))
+            }
+            (_, None) => return fail(format_args!("the adapter does not know {quirk:?}")),
+        }
+        Ok(())
+    }
+
+    async fn replace_machine(&self, instance: &InstanceId) -> Step {
+        self.need(Feature::StopsByName)?;
+        self.with(|stage| stage.world.replace_machine(instance.as_str()));
+        Ok(())
     }
 
     async fn allow_hangs(&self) -> Step {

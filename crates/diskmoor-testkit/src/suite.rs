@@ -3,11 +3,11 @@
 use diskmoor_contract::{Outcome, Suite, cases, fail, skip};
 
 use crate::fixtures::Recording;
-use crate::{Adapter, SimRig, garbled, histories, recording};
+use crate::{Adapter, SimRig, garbled, histories, hung, recording};
 
 /// The cases that run once more over TCP and TLS. They cover each kind of request, and each way in
 /// which a real connection can fail.
-const OVER_TLS: [&str; 16] = [
+const OVER_TLS: [&str; 18] = [
     "c01_a_deleted_instance_is_gone_and_its_neighbour_is_not",
     "c01_an_expired_login_is_not_absence",
     "c01_a_proxys_404_is_an_error",
@@ -24,6 +24,8 @@ const OVER_TLS: [&str; 16] = [
     "c14_no_secret_is_in_errors",
     "c14_no_secret_is_in_logs",
     "c14_a_redirect_takes_no_secret_elsewhere",
+    "c15_an_instance_is_powered_off_and_on_again",
+    "c16_every_page_of_a_list_is_read",
 ];
 
 /// The contract suite, the reconciler's histories and bad input, on the simulator. Add other kinds
@@ -32,8 +34,11 @@ pub fn suite<A: Adapter + Clone>(adapter: A) -> Suite {
     let cloud = adapter.cloud().as_str();
     let (for_cases, for_recording) = (adapter.clone(), adapter.clone());
     let suite = Suite::new(cloud, "simulator", move || SimRig::in_process(for_cases.clone()));
+    let for_scopes = adapter.clone();
+    let suite = suite.variant("two_scopes", move || SimRig::in_two_scopes(for_scopes.clone()));
     let suite = add_cases_over_tls(suite, &adapter);
     let suite = garbled::add_to(histories::add_to(suite, &adapter), &adapter);
+    let suite = hung::add_to(suite, &adapter);
     let start = move || SimRig::start(for_recording.clone());
     let suite = Recording::new(cloud, "diskmoor's own simulator").add_to(suite, start.clone());
     suite.test("fixtures::a_recording_holds_no_secret_and_replays", async move || {

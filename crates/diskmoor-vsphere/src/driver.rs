@@ -8,8 +8,8 @@ use diskmoor_core::{
     PowerState, Presence, Result, Scope,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskRead, Driver, Earlier, Intent, Link, Profile, Progress, Purpose,
-    Schedule, SharedReads, split_by,
+    Calls, Change, Charge, DiskMatches, DiskRead, Driver, Earlier, InstanceMatches, Intent, Link,
+    PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads, split_by,
 };
 use futures::future::join_all;
 use tokio::time::Instant;
@@ -19,6 +19,7 @@ use crate::{
     error::{refused_detach, unavailable},
     id::{DiskName, is_share, parse_instance, recognizes},
     inventory::{Directory, Disk, Instance, Vcenter, read_disks},
+    power::{self, PowerTask},
     slots,
     view::attachment,
     wire::{Bus, TaskState},
@@ -40,10 +41,13 @@ impl Driver for VsphereDriver {
     type Instance = Instance;
     type Disk = Disk;
     type Operation = Operation;
+    type PowerOperation = PowerTask;
 
     fn profile(&self) -> Profile {
         let mut capabilities = Capabilities::default();
         capabilities.shared = true;
+        capabilities.power_control = true;
+        capabilities.listing = true;
         capabilities.settings = [admit::DISK_MODE, admit::KEEP].map(str::to_owned).into();
         Profile {
             changes_per_write: slots::MOST_DISKS,
@@ -134,6 +138,14 @@ impl Driver for VsphereDriver {
             return Err(error.clone());
         }
         Ok(disks.iter().zip(read).filter_map(|(id, disk)| Some((id.clone(), disk.ok()?))).collect())
+    }
+
+    async fn all_instances(&self, matches: &mut InstanceMatches) -> Result<()> {
+        self.directory.all_instances(matches).await
+    }
+
+    async fn all_disks(&self, matches: &mut DiskMatches) -> Result<()> {
+        self.directory.all_disks(matches).await
     }
 
     fn power(&self, instance: &Instance) -> PowerState {
@@ -271,6 +283,27 @@ impl Driver for VsphereDriver {
             }
             TaskState::Failed => Progress::Failed(task.error()),
         })
+    }
+
+    async fn admit_power(&self, instance: &Instance, _: PowerGoal) -> Result<()> {
+        power::admit(instance)
+    }
+
+    fn power_charges(&self, instance: &Instance, _: PowerGoal) -> Vec<Charge> {
+        instance.vcenter.client.transport().charges.to_vec()
+    }
+
+    async fn send_power(
+        &self,
+        instance: &Instance,
+        goal: PowerGoal,
+        _: u128,
+    ) -> Result<Option<PowerTask>> {
+        PowerTask::send(instance, goal).await.map(Some)
+    }
+
+    async fn poll_power(&self, task: &mut PowerTask) -> Result<Progress> {
+        task.poll().await
     }
 
     async fn close(&self) {

@@ -30,6 +30,7 @@ mod error;
 mod id;
 mod inventory;
 mod operation;
+mod power;
 mod quota;
 mod rest;
 mod session;

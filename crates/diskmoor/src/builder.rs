@@ -36,7 +36,7 @@ pub struct ProviderBuilder {
     cloud: Option<Cloud>,
     /// Each cloud that an ID has shown.
     shown: Vec<Cloud>,
-    wanted: Wanted,
+    pub(crate) wanted: Wanted,
 }
 
 impl ProviderBuilder {
@@ -52,8 +52,11 @@ impl ProviderBuilder {
         self
     }
 
-    /// Lets an instance or disk ID show the cloud. Call it for each ID at hand.
+    /// Lets an instance or disk ID show the cloud. Call it for each ID at hand. On AWS, their
+    /// zones also supply the region, if they agree and none is configured.
     pub fn for_id(mut self, id: impl AsRef<str>) -> Self {
+        let id = id.as_ref();
+        self.wanted.zonal_ids.extend(aws_zone(id).map(|zone| (zone.to_owned(), id.to_owned())));
         let new = Cloud::of_id(id).filter(|cloud| !self.shown.contains(cloud));
         self.shown.extend(new);
         self
@@ -63,6 +66,12 @@ impl ProviderBuilder {
     /// no ID does.
     pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.wanted.config_file = Some(path.into());
+        self
+    }
+
+    /// Uses this AWS profile, or this entry of OpenStack's `clouds.yaml`, whatever the variables say.
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.wanted.profile = Some(name.into());
         self
     }
 
@@ -141,6 +150,9 @@ impl ProviderBuilder {
         if self.wanted.token_file.is_some() && !matches!(cloud, Cloud::Gce | Cloud::Azure) {
             return Err(invalid(format!("a token file is for gce and azure, not for {cloud}")));
         }
+        if self.wanted.profile.is_some() && !matches!(cloud, Cloud::Aws | Cloud::OpenStack) {
+            return Err(invalid(format!("a profile is for aws and openstack, not for {cloud}")));
+        }
         match (cloud, &self.wanted.config_file) {
             (Cloud::Aws, Some(_)) => Err(invalid("aws takes no config file: set AWS_CONFIG_FILE")),
             (Cloud::Gce, Some(_)) => {
@@ -162,6 +174,13 @@ impl std::fmt::Debug for ProviderBuilder {
     }
 }
 
-fn invalid(message: impl Into<String>) -> Error {
+/// The zone in an ID of the form `aws://ZONE/ID`, with any number of slashes.
+fn aws_zone(id: &str) -> Option<&str> {
+    let parts: Vec<_> = id.split('/').filter(|part| !part.is_empty()).collect();
+    let [_, zone, _] = parts[..] else { return None };
+    (Cloud::of_id(id) == Some(Cloud::Aws)).then_some(zone)
+}
+
+pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }

@@ -3,7 +3,8 @@
 //!
 //! [`VolumeProvider`] is the whole interface, and its documentation is the contract.
 //! [`provider_for`] gives the provider for an ID, configured as that cloud's own tools are, and
-//! [`ProviderBuilder`] does the same with settings.
+//! [`ProviderBuilder`] does the same with settings. [`Scopes`] is one provider over several regions,
+//! accounts or clouds.
 //!
 //! ```no_run
 //! use diskmoor::{AttachOptions, DiskId, InstanceId};
@@ -42,6 +43,7 @@ mod builder;
 mod cloud;
 #[allow(unreachable_patterns, unused, reason = "what is used depends on the features")]
 mod providers;
+mod scopes;
 
 pub use builder::{ProviderBuilder, provider_for};
 pub use cloud::Cloud;
@@ -56,3 +58,4 @@ pub use diskmoor_gce as gce;
 pub use diskmoor_openstack as openstack;
 #[cfg(feature = "vsphere")]
 pub use diskmoor_vsphere as vsphere;
+pub use scopes::Scopes;

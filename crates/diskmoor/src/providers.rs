@@ -1,6 +1,6 @@
 //! Passes the settings on to the chosen cloud's own builder.
 
-use std::{panic::AssertUnwindSafe, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, path::PathBuf, sync::Arc};
 
 use diskmoor_core::{
     Error, ErrorKind, HttpTransport, Network, Result, SecretStore, Tuning, VolumeProvider,
@@ -22,6 +22,11 @@ pub(crate) struct Wanted {
     pub(crate) secret_store: Option<Arc<AssertUnwindSafe<Arc<dyn SecretStore>>>>,
     pub(crate) pin_account: Option<String>,
     pub(crate) pin_region: Option<String>,
+    /// A region that outranks the one in the variables.
+    pub(crate) region: Option<String>,
+    pub(crate) profile: Option<String>,
+    /// An AWS ID for each zone that one has shown.
+    pub(crate) zonal_ids: BTreeMap<String, String>,
 }
 
 /// A cloud's builder, from the config file if there is one.
@@ -34,10 +39,10 @@ macro_rules! start {
     };
 }
 
-/// The same, for a cloud whose config file can name a Kubernetes Secret.
-macro_rules! start_with_secrets {
-    ($builder:ty, $wanted:ident) => {{
-        let builder = start!($builder, $wanted);
+/// For a cloud whose config file can name a Kubernetes Secret.
+macro_rules! with_secrets {
+    ($builder:expr, $wanted:ident) => {{
+        let builder = $builder;
         match &$wanted.secret_store {
             Some(store) => builder.secret_store(Arc::clone(&store.0)),
             None => builder,
@@ -65,18 +70,26 @@ macro_rules! finish {
 pub(crate) async fn build(cloud: Cloud, wanted: Wanted) -> Result<Arc<dyn VolumeProvider>> {
     match cloud {
         #[cfg(feature = "aws")]
-        Cloud::Aws => finish!(diskmoor_aws::AwsBuilder::from_env()?, wanted),
+        Cloud::Aws => {
+            let builder = diskmoor_aws::AwsBuilder::from_env()?;
+            finish!(builder.region_from(wanted.zonal_ids.values()), wanted, region, profile)
+        }
         #[cfg(feature = "gce")]
         Cloud::Gce => finish!(diskmoor_gce::GceBuilder::from_env()?, wanted, token_file),
         #[cfg(feature = "azure")]
         Cloud::Azure => finish!(start!(diskmoor_azure::AzureBuilder, wanted), wanted, token_file),
         #[cfg(feature = "openstack")]
         Cloud::OpenStack => {
-            finish!(start_with_secrets!(diskmoor_openstack::OpenStackBuilder, wanted), wanted)
+            let env = diskmoor_io::config::Env::process()
+                .with("OS_CLOUD", wanted.profile.as_deref())
+                .with("OS_REGION_NAME", wanted.region.as_deref());
+            let file = wanted.config_file.as_deref();
+            let builder = diskmoor_openstack::OpenStackBuilder::from_variables(file, env)?;
+            finish!(with_secrets!(builder, wanted), wanted)
         }
         #[cfg(feature = "vsphere")]
         Cloud::Vsphere => {
-            finish!(start_with_secrets!(diskmoor_vsphere::VsphereBuilder, wanted), wanted)
+            finish!(with_secrets!(start!(diskmoor_vsphere::VsphereBuilder, wanted), wanted), wanted)
         }
         _ => {
             let message = format!("this program was built without diskmoor's `{cloud}` feature");

@@ -72,6 +72,17 @@ failover:
   # The defaults are 12s and 15s.
   stallAfter: ""
   leaseDuration: ""
+  # Powers off the machine of a Node that hangs: read docs/fencing.md first.
+  fencing:
+    # How long its Lease must stand still, such as 60s. The default is never.
+    after: ""
+    # How many Nodes may be fenced at once, as a count or a share. The default is 1.
+    maxNodes: ""
+    controlPlane: false
+    # Fence a machine even if that erases its local disks.
+    discardLocalData: false
+    # Power the machine on again once its volumes have left.
+    restart: false
   extraArgs: []
   replicas: 2
   metricsPort: 8080

@@ -1,5 +1,5 @@
-//! Azure's own Python client moves a disk on the simulator, over TLS. `cargo xtask lab azure` runs
-//! it.
+//! Azure's own Python client moves a disk on the simulator, and stops and starts a VM, over TLS.
+//! `cargo xtask lab azure` runs it.
 
 #![allow(clippy::unwrap_used)]
 
@@ -46,7 +46,7 @@ fn move_disk([python, script]: &[String; 2], kind: &str, route: &str) {
         // The client has to follow a next-page link, and to wait for each operation.
         stage.world.page_limit = Some(1);
         stage.world.timing = Timing::fixed(Duration::from_millis(400));
-        let named = |name: &str| Attrs::default().with(attr::NAME, name);
+        let named = |name: &str| Attrs::default().with(attr::NAME, name).with("tag:team", "shop");
         let vms = names.map(|name| {
             let attrs = named(name).with(attr::KIND, kind);
             stage.add_instance(&InstanceSpec { attrs, ..InstanceSpec::default() })
@@ -66,6 +66,7 @@ fn move_disk([python, script]: &[String; 2], kind: &str, route: &str) {
     let [first, second] = names;
     let expected = json!({
         "statuses": ["ProvisioningState/succeeded", "PowerState/running"],
+        "tags": [[{"team": "shop"}, {"team": "shop"}], {"data": {"team": "shop"}}],
         "attached": {
             "listed": {first: [["data", 3, "ReadOnly"]], second: []},
             "state": "Attached",
@@ -75,7 +76,9 @@ fn move_disk([python, script]: &[String; 2], kind: &str, route: &str) {
         "stale list": "412 PreconditionFailed",
         "detached": {"listed": {first: [], second: []}, "state": "Unattached", "holder": null},
         "missing disk": "404 ResourceNotFound",
+        "powered off": ["ProvisioningState/succeeded", "PowerState/stopped"],
+        "started": ["ProvisioningState/succeeded", "PowerState/running"],
     });
     assert_eq!(serde_json::from_slice::<Value>(&output.stdout).unwrap(), expected);
-    assert_eq!(sim.counts().writes, 4);
+    assert_eq!(sim.counts().writes, 6);
 }

@@ -24,6 +24,7 @@ pub(crate) fn says_what_it_is_and_can_do(csi: &mut Service) {
     assert_eq!(ask("GetPluginCapabilities"), json!({"capabilities": [service]}));
     let mut names = vec!["PUBLISH_UNPUBLISH_VOLUME", "SINGLE_NODE_MULTI_WRITER"];
     names.extend(enforces_read_only(csi).then_some("PUBLISH_READONLY"));
+    names.extend(["LIST_VOLUMES", "LIST_VOLUMES_PUBLISHED_NODES"]);
     let listed: Value = names.iter().map(|name| json!({"rpc": {"type": name}})).collect();
     assert_eq!(ask("ControllerGetCapabilities")["capabilities"], listed);
     csi.call("CreateVolume", &json!({"name": "data"})).fails("Unimplemented");
@@ -152,4 +153,37 @@ pub(crate) fn reads_the_caching_mode(csi: &mut Service) {
     publish(&volume, json!({"cachingMode": "Sometimes"})).fails("InvalidArgument");
     publish(&volume, json!({"cachingMode": "None"})).ok();
     publish(&volume, json!({"cachingMode": "ReadWrite"})).fails("AlreadyExists");
+}
+
+pub(crate) fn lists_in_the_attachers_ids(csi: &mut Service) {
+    let nodes_of = |volume: &str| {
+        let (mut entries, mut token) = (Vec::new(), json!(""));
+        while !token.is_null() {
+            let mut page =
+                csi.call("ListVolumes", &json!({"max_entries": 1, "starting_token": token})).ok();
+            assert_eq!(page["entries"].as_array().unwrap().len(), 1);
+            entries.push(page["entries"][0].take());
+            token = page["next_token"].take();
+        }
+        let mut found = entries.into_iter().filter(|it| it["volume"]["volume_id"] == volume);
+        found.next().unwrap_or_else(|| panic!("{volume} is not listed"))["status"]["published_node_ids"].take()
+    };
+    let ((instance, node), volume) = (add_node(&csi.sim), add_volume(&csi.sim));
+    assert!(nodes_of(&volume).is_null());
+    csi.sim.attach(&instance, &volume).unwrap();
+    assert_eq!(nodes_of(&volume), json!([node]));
+
+    let (spelt_volume, spelt_node) = match csi.sim.cloud() {
+        Cloud::Aws => (format!("aws://us-east-1a/{volume}"), format!("aws:///us-east-1a/{node}")),
+        Cloud::Gce => (volume.replace("sim-project", "UNSPECIFIED"), node),
+        _ => (volume.to_uppercase(), node.to_uppercase()),
+    };
+    csi.publish(&spelt_volume, &spelt_node).ok();
+    assert_eq!(nodes_of(&spelt_volume), json!([spelt_node]));
+    csi.sim.detach(&instance, &volume).unwrap();
+    assert!(nodes_of(&volume).is_null());
+
+    csi.call("ListVolumes", &json!({"starting_token": "7"})).fails("Aborted");
+    csi.sim.inject(&Fault::new(FaultKind::Deny));
+    csi.call("ListVolumes", &json!({})).fails("PermissionDenied");
 }

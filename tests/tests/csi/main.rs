@@ -21,7 +21,8 @@ const CLOUDS: [Cloud; 5] = [Cloud::Aws, Cloud::Gce, Cloud::Azure, Cloud::OpenSta
 
 type Test = (&'static str, &'static [Cloud], fn(&mut Service));
 
-const TESTS: [Test; 10] = [
+const TESTS: [Test; 11] = [
+    ("lists_in_the_attachers_ids", &CLOUDS, calls::lists_in_the_attachers_ids),
     ("says_what_it_is_and_can_do", &CLOUDS, calls::says_what_it_is_and_can_do),
     ("publishes_repeats_and_unpublishes", &CLOUDS, calls::publishes_repeats_and_unpublishes),
     ("refuses_conflicts", &CLOUDS, calls::refuses_conflicts),

@@ -20,7 +20,7 @@ const NO_VOLUME: &str =
     "it begins with CreateVolume; the Go client covers it on a disk that exists";
 
 /// A part of a case's name, which is also a regular expression for itself, and why it is skipped.
-const SKIPPED: [(&str, &str); 16] = [
+const SKIPPED: [(&str, &str); 17] = [
     ("Node Service", "the service does not mount, so it has no Node service"),
     ("GroupController", NO_SNAPSHOTS),
     ("Snapshot", NO_SNAPSHOTS),
@@ -29,7 +29,8 @@ const SKIPPED: [(&str, &str); 16] = [
     ("GetCapacity", "the service does not provision"),
     ("ExpandVolume", "the service does not resize"),
     ("ModifyVolume", "the service does not modify disks"),
-    ("ListVolumes", "the service does not list volumes"),
+    ("ListVolumes check the presence of new volumes", "the service does not provision"),
+    ("ListVolumes pagination should detect volumes added", "the service does not provision"),
     ("volume lifecycle should work", "it provisions and mounts"),
     ("volume lifecycle should be idempotent", "it provisions and mounts"),
     ("ValidateVolumeCapabilities should fail when no volume capabilities", NO_VOLUME),

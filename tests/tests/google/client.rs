@@ -33,23 +33,27 @@ pub(crate) fn move_disk(python: &Python, sim: &Simulator, disk: Attrs) {
     let task = json!({
         "endpoint": sim.endpoint(),
         "token": sim.with(|stage| stage.world.auth.issue_token()),
-        "first": add_vm(sim, wish(attr::NAME, "first")),
+        "first": add_vm(sim, wish(attr::NAME, "first").with("tag:role", "db")),
         "second": add_vm(sim, wish(attr::NAME, "second").with(attr::LOCAL_SSD, "")),
-        "disk": add_disk(sim, disk),
+        "disk": add_disk(sim, disk.with("tag:role", "data")),
     });
     let expected = json!({
         "project": "sim-project",
         "statuses": ["RUNNING", "404 notFound"],
+        "labels": [{"first": {"role": "db"}}, [{"role": "data"}]],
         "attach": null,
         "attached": [{"first": ["data"], "second": ["local-ssd-0"]}, ["first"]],
         "second attach": "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE",
         "detach": null,
         "second detach": "INVALID_USAGE",
         "detached": [{"first": [], "second": ["local-ssd-0"]}, []],
-        "operations": 4,
+        "stop": "TERMINATED",
+        "start": "RUNNING",
+        "stop with Local SSD": ["400", "TERMINATED"],
+        "operations": 7,
     });
     assert_eq!(python.run("move_disk.py", &task), expected);
-    assert_eq!(sim.with(|stage| stage.log.counts.writes), 4);
+    assert_eq!(sim.with(|stage| stage.log.counts.writes), 8);
 }
 
 pub(crate) fn moves_a_zonal_disk(python: &Python) {

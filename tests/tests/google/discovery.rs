@@ -1,7 +1,8 @@
 //! The provider's requests and the simulator's answers, against the discovery document.
 
 use diskmoor_core::{
-    AttachOptions, DetachOptions, DiskId, InstanceId, PowerState, Presence, VolumeProvider,
+    AttachOptions, DetachOptions, DiskId, InstanceId, PowerOffOptions, PowerOnOptions, PowerState,
+    Presence, VolumeProvider,
 };
 use diskmoor_gce::Gce;
 use diskmoor_sim::{
@@ -18,13 +19,17 @@ use crate::{
 const CHECK: &str = "check_discovery.py";
 
 /// Every call that the provider makes.
-const OUR_CALLS: [&str; 11] = [
+const OUR_CALLS: [&str; 15] = [
+    "disks.aggregatedList",
     "disks.get",
     "disks.list",
+    "instances.aggregatedList",
     "instances.attachDisk",
     "instances.detachDisk",
     "instances.get",
     "instances.list",
+    "instances.start",
+    "instances.stop",
     "projects.get",
     "regionDisks.get",
     "regionDisks.list",
@@ -34,7 +39,13 @@ const OUR_CALLS: [&str; 11] = [
 
 async fn provider(sim: &Simulator) -> Gce {
     let token = sim.with(|stage| stage.world.auth.issue_token());
-    Gce::builder().endpoint(sim.endpoint()).token(token).build().await.unwrap()
+    Gce::builder()
+        .endpoint(sim.endpoint())
+        .token(token)
+        .default_project(gce::PROJECT)
+        .build()
+        .await
+        .unwrap()
 }
 
 /// Makes the provider send every kind of request that it has.
@@ -60,6 +71,12 @@ async fn tour(sim: &Simulator) {
     }
     assert!(gce.inspect_disks(&disks).await.values().all(Result::is_ok));
     gce.detach(&vm, &disks[2], &DetachOptions::default()).await.unwrap();
+    let with_ssd = add_vm(sim, wish(attr::LOCAL_SSD, "")).into();
+    gce.power_off(&with_ssd, &PowerOffOptions::default().discard_local_data(true)).await.unwrap();
+    gce.power_on(&with_ssd, &PowerOnOptions::default()).await.unwrap();
+
+    gce.list_instances(&Default::default()).await.unwrap();
+    gce.list_disks(&Default::default()).await.unwrap();
 
     // A 404 in new words brings out the filters by name and by number.
     let new_words = json!({"error": {"message": "No.", "errors": [{"reason": "notFound"}]}});
@@ -78,7 +95,8 @@ fn transcript(sim: &Simulator) -> Value {
             json!({
                 "method": request.method.as_str(),
                 "path": request.path,
-                "query": request.query,
+                // The document recommends this parameter in words, and does not declare it.
+                "query": request.query.replace("&returnPartialSuccess=true", ""),
                 "request": parsed(&request.body),
                 "status": response.status,
                 "answer": parsed(&response.body),

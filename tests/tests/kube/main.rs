@@ -5,6 +5,7 @@
 mod bench;
 mod bounds;
 mod controller;
+mod fleet;
 mod identity;
 mod link;
 mod manifests;
@@ -61,6 +62,11 @@ fn all_scenarios() -> Vec<(String, Scenario)> {
         scenario("stranger-holds-the-disk", why::stranger_holds_the_disk),
         scenario("why-another-driver", why::another_drivers_volume),
         scenario("why-fresh-hang", why::fresh_hang),
+        scenario("audit", fleet::audit),
+        scenario("audit-stuck-detach", fleet::audit_of_a_stuck_detach),
+        scenario("names-and-why", fleet::names_and_why),
+        scenario("doctor", fleet::doctor),
+        scenario("scopes", fleet::failover_with_a_scope_down),
         scenario("stand-ins-off", stand_ins::turned_off),
         scenario("stand-in-short-life", stand_ins::short_life),
         scenario("stand-in-finalizer", stand_ins::finalizer),

@@ -60,7 +60,9 @@ pub(crate) async fn silent_but_running(name: String) {
     assert!(scene.event(A, "InstanceNotOff").await.ends_with("is running."));
     until_kubernetes_notices(&scene).await;
     let why = scene.why();
-    assert!(why["cause"] == "node_may_write" && why["next_command"].is_null(), "{why}");
+    let stop = format!("--pin-region us-east-1 stop {}", scene.machines[A].instance);
+    let names_the_stop = why["next_command"].as_str().is_some_and(|it| it.ends_with(&stop));
+    assert!(why["cause"] == "node_may_write" && names_the_stop, "{why}");
     holds_until_off(&scene, &controller).await;
 }
 

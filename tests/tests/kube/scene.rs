@@ -90,6 +90,10 @@ pub(crate) async fn create_lease(node: &Value) {
     create(NODE_LEASES, lease).await;
 }
 
+async fn start(cloud: Cloud) -> Simulator {
+    Simulator::builder(cloud).counts_only(true).start().await.expect("the simulator starts")
+}
+
 impl Scene {
     /// Two Nodes and a running pod.
     pub(crate) async fn new(name: String, cloud: Cloud) -> Self {
@@ -126,11 +130,23 @@ impl Scene {
         renew_every: Duration,
         id: impl Fn(usize, &str) -> String,
     ) -> Self {
-        let sim = Simulator::builder(cloud)
-            .counts_only(true)
-            .start()
-            .await
-            .expect("the simulator starts");
+        Self::on(start(cloud).await, name, nodes, renew_every, id).await
+    }
+
+    /// Two Nodes, on a simulator whose numbering begins at `first`.
+    pub(crate) async fn empty_from(name: String, cloud: Cloud, first: u64) -> Self {
+        let sim = start(cloud).await;
+        sim.with(|stage| (0..first).for_each(|_| _ = stage.world.next_serial()));
+        Self::on(sim, name, 2, RENEW_EVERY, |_, it| provider_id(cloud, it)).await
+    }
+
+    async fn on(
+        sim: Simulator,
+        name: String,
+        nodes: usize,
+        renew_every: Duration,
+        id: impl Fn(usize, &str) -> String,
+    ) -> Self {
         let dir = path_from("DISKMOOR_KUBE_LAB").join("scenes").join(&name);
         fs::create_dir_all(&dir).expect("the lab's folder is writable");
         create("/api/v1/namespaces", json!({ "metadata": { "name": name } })).await;

@@ -6,11 +6,13 @@ use async_trait::async_trait;
 use aws_sdk_ec2::{
     Client, Config,
     config::{self, Region},
-    types::{Filter, Placement, VolumeAttachment},
+    types::{AttributeBooleanValue, AttributeValue, Filter, Placement, VolumeAttachment},
 };
 use diskmoor_aws::{Aws, AwsBuilder, Credentials};
-use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
-use diskmoor_core::{AttachState, DiskId, InstanceId, Tuning, VolumeProvider};
+use diskmoor_contract::{Condition, Fault, Quirk, Record, Rig, Setup, Step, Traffic, fail, skip};
+use diskmoor_core::{
+    AttachState, DiskId, InstanceId, PowerState, Presence, Tuning, VolumeProvider,
+};
 use diskmoor_testkit::fixtures::{Recordable, Upstream};
 use diskmoor_tests::lab_variable;
 use tokio::sync::Mutex;
@@ -61,6 +63,12 @@ impl MotoRig {
         required(volume.volume_id).map(DiskId::from)
     }
 
+    async fn tag(&self, id: &str, key: &str, value: &str) -> Step {
+        let tag = aws_sdk_ec2::types::Tag::builder().key(key).value(value).build();
+        self.ec2.create_tags().resources(id).tags(tag).send().await?;
+        Ok(())
+    }
+
     async fn attachments(&self, disk: &DiskId) -> Step<Vec<VolumeAttachment>> {
         let filter = Filter::builder().name("volume-id").values(disk.as_str()).build();
         let answer = self.ec2.describe_volumes().filters(filter).send().await?;
@@ -97,6 +105,8 @@ impl Rig for MotoRig {
     async fn create_instance_with_boot_disk(&self) -> Step<(InstanceId, DiskId)> {
         let placement = Placement::builder().availability_zone(ZONE).build();
         let request = self.ec2.run_instances().image_id(IMAGE).placement(placement);
+        // The default type has an instance store.
+        let request = request.instance_type("m5.large".into());
         let launched = request.min_count(1).max_count(1).send().await?;
         let id = required(launched.instances().first().and_then(|it| it.instance_id()))?;
         let answer = self.ec2.describe_instances().instance_ids(id).send().await?;
@@ -154,6 +164,52 @@ impl Rig for MotoRig {
             _ => return skip("an EC2 instance's state shows neither a lost host nor a recovery"),
         }
         Ok(())
+    }
+
+    async fn allow_listing(&self) -> Step {
+        Ok(())
+    }
+
+    async fn tag_instance(&self, instance: &InstanceId, key: &str, value: &str) -> Step {
+        self.tag(instance.as_str(), key, value).await
+    }
+
+    async fn tag_disk(&self, disk: &DiskId, key: &str, value: &str) -> Step {
+        self.tag(disk.as_str(), key, value).await
+    }
+
+    async fn allow_power_changes(&self) -> Step {
+        Ok(())
+    }
+
+    async fn power(&self, instance: &InstanceId) -> Step<Presence<PowerState>> {
+        let answer = self.ec2.describe_instances().instance_ids(instance.as_str()).send().await?;
+        let mut instances = answer.reservations().iter().flat_map(|it| it.instances());
+        Ok(match required(instances.find_map(|it| it.state()?.name()))?.as_str() {
+            "running" => Presence::Present(PowerState::Running),
+            "stopped" => Presence::Present(PowerState::Stopped),
+            "terminated" => Presence::Gone,
+            _ => Presence::Present(PowerState::Unknown),
+        })
+    }
+
+    async fn add_quirk(&self, instance: &InstanceId, quirk: Quirk) -> Step {
+        let request = self.ec2.modify_instance_attribute().instance_id(instance.as_str());
+        let request = match quirk {
+            Quirk::LocalDisk => {
+                request.instance_type(AttributeValue::builder().value("m5d.large").build())
+            }
+            Quirk::Unstoppable => {
+                request.disable_api_stop(AttributeBooleanValue::builder().value(true).build())
+            }
+            _ => return skip("moto has no guests or hosts"),
+        };
+        request.send().await?;
+        Ok(())
+    }
+
+    async fn replace_machine(&self, _: &InstanceId) -> Step {
+        skip("EC2 never uses an instance's ID again")
     }
 
     async fn delete_instance(&self, instance: &InstanceId) -> Step {

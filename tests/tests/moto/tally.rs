@@ -38,8 +38,13 @@ impl Intercept for Tally {
         traffic.requests += 1;
         traffic.writes += u64::from(writes);
         traffic.forced += u64::from(body.contains("Force=true"));
-        traffic.destructive +=
-            u64::from(writes && !matches!(action, "AttachVolume" | "DetachVolume"));
+        traffic.destructive += u64::from(
+            writes
+                && !matches!(
+                    action,
+                    "AttachVolume" | "DetachVolume" | "StopInstances" | "StartInstances"
+                ),
+        );
         Ok(())
     }
 }

@@ -216,9 +216,12 @@ impl Cloud {
         self.post(&format!("nova/servers/{server}/action"), json!({action: null})).await.map(drop)
     }
 
+    /// Finishes even while the provider's operations are held, since a case waits for it.
     pub(crate) async fn act(&self, server: &str, action: &str, status: &str) -> Step {
+        self.lab.steer(server, "free-power", true)?;
         self.begin(server, action).await?;
-        self.server_becomes(server, status).await
+        self.server_becomes(server, status).await?;
+        self.lab.steer(server, "free-power", false)
     }
 
     async fn server_becomes(&self, id: &str, status: &str) -> Step {

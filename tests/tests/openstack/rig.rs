@@ -6,8 +6,10 @@ use std::{
 };
 
 use async_trait::async_trait;
-use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, skip};
-use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
+use diskmoor_contract::{Condition, Fault, Quirk, Record, Rig, Setup, Step, Traffic, skip};
+use diskmoor_core::{
+    AttachState, DiskId, InstanceId, Network, PowerState, Presence, Tuning, VolumeProvider,
+};
 use diskmoor_openstack::{Credentials, OpenStack, OpenStackBuilder};
 use diskmoor_testkit::fixtures::{Recordable, Upstream};
 use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer};
@@ -40,6 +42,8 @@ struct Made {
     volumes: Vec<String>,
     /// Servers that are no longer as a new one is.
     spoilt: BTreeSet<String>,
+    /// The case may stop any of these servers, which spoils them all.
+    changes_power: bool,
     /// The fake hypervisor's switches that are on for all of these servers.
     switches: BTreeSet<&'static str>,
 }
@@ -66,6 +70,9 @@ impl LabRig {
         let mut made = lock(&self.made);
         made.switches.iter().try_for_each(|switch| self.cloud.lab.steer(&server, switch, true))?;
         made.servers.push(server.clone());
+        if made.changes_power {
+            made.spoilt.insert(server.clone());
+        }
         Ok(server.into())
     }
 
@@ -194,6 +201,51 @@ impl Rig for LabRig {
             Condition::HostLost => cloud.lab.lose_host(server).await,
             _ => skip("the lab has no second host to evacuate a server to"),
         }
+    }
+
+    async fn allow_listing(&self) -> Step {
+        Ok(())
+    }
+
+    async fn tag_instance(&self, instance: &InstanceId, key: &str, value: &str) -> Step {
+        let path = format!("nova/servers/{instance}/metadata");
+        self.cloud.post(&path, json!({"metadata": {key: value}})).await.map(drop)
+    }
+
+    async fn tag_disk(&self, disk: &DiskId, key: &str, value: &str) -> Step {
+        let path = format!("cinder/volumes/{disk}/metadata");
+        self.cloud.post(&path, json!({"metadata": {key: value}})).await.map(drop)
+    }
+
+    async fn allow_power_changes(&self) -> Step {
+        lock(&self.made).changes_power = true;
+        Ok(())
+    }
+
+    async fn power(&self, instance: &InstanceId) -> Step<Presence<PowerState>> {
+        let server = self.cloud.server(instance.as_str()).await?;
+        let is_idle = server["OS-EXT-STS:task_state"].is_null();
+        Ok(Presence::Present(match server["status"].as_str() {
+            Some("ACTIVE") if is_idle => PowerState::Running,
+            Some("SHUTOFF") if is_idle => PowerState::Stopped,
+            _ => PowerState::Unknown,
+        }))
+    }
+
+    async fn add_quirk(&self, instance: &InstanceId, quirk: Quirk) -> Step {
+        match quirk {
+            Quirk::LostHost => {
+                self.cloud.lab.steer(instance.as_str(), "hold-power", true)?;
+                self.set_condition(instance, Condition::HostLost).await
+            }
+            Quirk::Unstoppable => self.cloud.begin(instance.as_str(), "lock").await,
+            Quirk::LocalDisk => skip("a stop keeps a server's ephemeral disks"),
+            _ => skip("the lab's hypervisor has no guests"),
+        }
+    }
+
+    async fn replace_machine(&self, _: &InstanceId) -> Step {
+        skip("Nova never uses a server's UUID again")
     }
 
     async fn delete_instance(&self, instance: &InstanceId) -> Step {

@@ -9,8 +9,10 @@ use std::{
 };
 
 use async_trait::async_trait;
-use diskmoor_contract::{Condition, Fault, Record, Rig, Setup, Step, Traffic, skip};
-use diskmoor_core::{AttachState, DiskId, InstanceId, Network, Tuning, VolumeProvider};
+use diskmoor_contract::{Condition, Fault, Quirk, Record, Rig, Setup, Step, Traffic, skip};
+use diskmoor_core::{
+    AttachState, DiskId, InstanceId, Network, PowerState, Presence, Tuning, VolumeProvider,
+};
 use diskmoor_testkit::fixtures::{Recordable, Upstream};
 use diskmoor_vsphere::{Credentials, Vsphere, VsphereBuilder};
 use serde_json::{Value, json};
@@ -142,6 +144,44 @@ impl Rig for VcsimRig {
             _ => return skip("vcsim neither pauses a VM nor restarts one under HA"),
         };
         self.order(json!({"do": "power", "vm": vm.as_str(), "value": state}))
+    }
+
+    async fn allow_listing(&self) -> Step {
+        Ok(())
+    }
+
+    async fn tag_instance(&self, instance: &InstanceId, key: &str, value: &str) -> Step {
+        self.order(json!({"do": "tag", "vm": instance.as_str(), "key": key, "value": value}))
+    }
+
+    async fn tag_disk(&self, _: &DiskId, _: &str, _: &str) -> Step {
+        skip("a vSphere disk has no custom attributes")
+    }
+
+    async fn allow_power_changes(&self) -> Step {
+        Ok(())
+    }
+
+    async fn power(&self, vm: &InstanceId) -> Step<Presence<PowerState>> {
+        let state = self.vcsim.ask(&json!({"do": "power_state", "vm": vm.as_str()}))?;
+        Ok(Presence::Present(match text(&state) {
+            "poweredOn" => PowerState::Running,
+            "poweredOff" => PowerState::Stopped,
+            _ => PowerState::Suspended,
+        }))
+    }
+
+    async fn add_quirk(&self, vm: &InstanceId, quirk: Quirk) -> Step {
+        match quirk {
+            Quirk::LostHost => self.set_condition(vm, Condition::HostLost).await,
+            Quirk::HungGuest => skip("vcsim has no guests"),
+            Quirk::LocalDisk => skip("a power-off keeps every disk of a VM"),
+            _ => skip("vSphere has no protection against a power-off"),
+        }
+    }
+
+    async fn replace_machine(&self, _: &InstanceId) -> Step {
+        skip("a power-off names the VM's own object")
     }
 
     async fn delete_instance(&self, vm: &InstanceId) -> Step {

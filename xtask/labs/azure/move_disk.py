@@ -1,4 +1,4 @@
-"""Attaches, lists and detaches a disk with Azure's own client, and prints what it saw as JSON.
+"""Moves a disk and stops and starts a VM with Azure's own client, and prints what it saw as JSON.
 
 Usage: move_disk.py action|list FIRST_VM SECOND_VM DISK
 
@@ -43,6 +43,9 @@ class Machine:
 
     def read(self) -> Any:
         return self.api.get(*self.address, expand="instanceView")
+
+    def statuses(self) -> list[str]:
+        return [status.code for status in self.read().instance_view.statuses]
 
     def siblings(self) -> list[Any]:
         return list(self.api.list(*self.address[:-1]))
@@ -110,7 +113,11 @@ def main(route: str, first_id: str, second_id: str, disk_id: str) -> None:
         holder = disk.managed_by and disk.managed_by.split("/")[-1]
         return {"listed": listed, "state": disk.disk_state, "holder": holder}
 
-    seen: dict[str, Any] = {"statuses": [s.code for s in first.read().instance_view.statuses]}
+    seen: dict[str, Any] = {"statuses": first.statuses()}
+    seen["tags"] = [
+        [vm.tags for vm in first.siblings()],
+        {disk.name: disk.tags for disk in client.disks.list() if disk.tags},
+    ]
     attach(first, disk_id)
     seen["attached"] = look()
     seen["second attach"] = refusal(lambda: attach(second, disk_id))
@@ -118,6 +125,10 @@ def main(route: str, first_id: str, second_id: str, disk_id: str) -> None:
     detach(first, disk_id)
     seen["detached"] = look()
     seen["missing disk"] = refusal(lambda: client.disks.get(first.address[0], "missing"))
+    first.api.begin_power_off(*first.address, skip_shutdown=True).result()
+    seen["powered off"] = first.statuses()
+    first.api.begin_start(*first.address).result()
+    seen["started"] = first.statuses()
     json.dump(seen, sys.stdout)
 
 

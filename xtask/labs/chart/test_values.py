@@ -33,6 +33,8 @@ MISTAKES: list[tuple[Object, str]] = [
     ({"failover": {"maxNodesOut": 0}}, "maxNodesOut"),
     ({"failover": {"maxNodesOut": "120%"}}, "maxNodesOut"),
     ({"failover": {"stallAfter": "soon"}}, "stallAfter"),
+    ({"failover": {"fencing": {"after": 60}}}, "after"),
+    ({"failover": {"fencing": {"restart": True}}}, "need failover.fencing.after"),
     ({"failover": {"extraArgs": ["--enforce"]}}, "use failover.enforce"),
     ({"failover": {"extraArgs": ["--lease-name=other"]}}, "use fullnameOverride"),
     ({"failover": {"serviceAccount": {"create": False}}}, "failover.serviceAccount.name"),
@@ -97,6 +99,24 @@ class Values(unittest.TestCase):
             with self.subTest(values=values), self.assertRaises(Failed) as refusal:
                 render(values)
             self.assertIn(named, str(refusal.exception).split("failed:")[1], values)
+
+    def test_fencing_is_off_until_its_values_turn_it_on(self) -> None:
+        def flags(fencing: Object | None) -> list[str]:
+            pod = pod_of(render({"failover": {"fencing": fencing}}), "failover")
+            return [it for it in pod["spec"]["containers"][0]["args"] if "fence" in it]
+
+        self.assertEqual(flags({}) + flags(None), [])
+        switches = dict.fromkeys(["controlPlane", "discardLocalData", "restart"], True)
+        self.assertEqual(
+            flags({"after": "1m", "maxNodes": 2, **switches}),
+            [
+                "--fence-after=1m",
+                "--max-nodes-fenced=2",
+                "--fence-control-plane",
+                "--fence-discard-local-data",
+                "--restart-fenced",
+            ],
+        )
 
     def test_optional_values_can_be_null(self) -> None:
         lists = ["extraEnv", "extraVolumes", "extraVolumeMounts", "imagePullSecrets", "tolerations"]

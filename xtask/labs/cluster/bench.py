@@ -1,4 +1,4 @@
-"""The benchmark: from a power-off to the first record that the pod syncs on another Node."""
+"""The benchmark: from a power-off, or a hang, to the first record that the pod syncs on another Node."""
 
 import functools
 import os
@@ -15,6 +15,8 @@ from ledger import Record
 from release import ATTACHER_LEASE, FAILOVER_LEASE
 
 TARGET = 20.0
+# With fencing: 45 s, and the simulated cloud's stop, detach and attach of 1 s each.
+HANG_TARGET = 48.0
 # Kubelets renew their Lease, and look for news to put in their Node's status, this often.
 KUBELET_PERIOD = 10.0
 STOCK_LIMIT = 900
@@ -25,12 +27,13 @@ STEPS = ["tainted", "scheduled", "detached", "attached", "in use", "writing"]
 class Runs:
     ordinary: int
     on_each_leader: int
+    hung: int
     stock: int
 
 
-def run_benchmark(cluster: Cluster, runs: Runs) -> float:
-    """Prints every run, and returns the time of the worst ordinary one."""
-    print(f"Seconds after the power-off, on {os.cpu_count()} cores")
+def run_benchmark(cluster: Cluster, runs: Runs) -> list[str]:
+    """Prints every run, and returns the targets that were missed."""
+    print(f"Seconds after the failure, on {os.cpu_count()} cores")
     print(f"{'':18}", *(f"{title:>9}" for title in ["phase", *STEPS, "load"]), flush=True)
     phases = [KUBELET_PERIOD * run / runs.ordinary for run in range(runs.ordinary)]
     totals = {
@@ -44,6 +47,7 @@ def run_benchmark(cluster: Cluster, runs: Runs) -> float:
     }.items():
         place = functools.partial(cluster.place_beside, lease)
         totals[title] = [_run(cluster, title, place, 0) for _ in range(runs.on_each_leader)]
+    totals["hung"] = [_run_hung(cluster) for _ in range(runs.hung)]
     if runs.stock:
         cluster.settle()
         cluster.release.upgrade({"failover": {"enabled": False}})
@@ -53,12 +57,25 @@ def run_benchmark(cluster: Cluster, runs: Runs) -> float:
         if seconds:
             spread = f"{min(seconds):.1f} s to {max(seconds):.1f} s, median {statistics.median(seconds):.1f} s"
             print(f"{title}: {spread}, runs: {len(seconds)}")
-    return max(totals["diskmoor"])
+    return [
+        f"the worst {title} run took {max(totals[title]):.1f} s, and the target is {target:.0f} s"
+        for title, target in {"diskmoor": TARGET, "hung": HANG_TARGET}.items()
+        if max(totals[title], default=0) > target
+    ]
 
 
 def _run(cluster: Cluster, title: str, place: Callable[[], str], phase: float) -> float:
     cluster.settle()
-    return _time_failover(cluster, title, place(), phase, lambda: None)
+    return _time_failover(cluster, title, place(), phase, cluster.power_off)
+
+
+def _run_hung(cluster: Cluster) -> float:
+    cluster.turn_fencing_on()
+    node, machines = cluster.place_away_from_leaders(), cluster.hypervisor.machines
+    seconds = _time_failover(cluster, "hung", node, 0, lambda it: machines[it].hang_kubelet())
+    cluster.settle()
+    cluster.await_return_from_fence(node)
+    return seconds
 
 
 def _run_stock(cluster: Cluster) -> float:
@@ -68,19 +85,20 @@ def _run_stock(cluster: Cluster) -> float:
     node = next(name for name in [cluster.database.node(), *cluster.members] if name != leader)
     cluster.database.move_to(node)
 
-    def intervene() -> None:
+    def fail_and_intervene(node: str) -> None:
+        cluster.power_off(node)
         cluster.api.cordon(node)
         cluster.api.delete(cluster.database.path, force=True)
 
-    seconds = _time_failover(cluster, "stock", node, 0, intervene)
+    seconds = _time_failover(cluster, "stock", node, 0, fail_and_intervene)
     cluster.api.cordon(node, False)
     return seconds
 
 
 def _time_failover(
-    cluster: Cluster, title: str, node: str, phase: float, intervene: Callable[[], None]
+    cluster: Cluster, title: str, node: str, phase: float, fail: Callable[[str], None]
 ) -> float:
-    """Cuts the power `phase` seconds after the Node has renewed its Lease."""
+    """Makes the Node fail `phase` seconds after it has renewed its Lease."""
     database, lease = cluster.database, f"{kube.leases('kube-node-lease')}/{node}"
     renewed = cluster.api.get(lease)["spec"]["renewTime"]
     wait_for(
@@ -88,8 +106,7 @@ def _time_failover(
     )
     time.sleep(phase)
     since, start = len(database.records), time.monotonic()
-    cluster.power_off(node)
-    intervene()
+    fail(node)
 
     reached: dict[str, float] = {}
 

@@ -135,6 +135,31 @@ def deleted_vm(cluster: Cluster) -> str:
     )
 
 
+def repair(cluster: Cluster) -> str:
+    """The upgrade also starts new pods, which have published neither volume."""
+    cluster.release.upgrade({"csi": {"attacher": {"extraArgs": ["--reconcile-sync=2s"]}}})
+    cluster.settle()
+    node, disk = cluster.database.node(), cluster.cloud.disks[1]
+    instance = cluster.hypervisor.machines[node].instance
+    attachment = "/apis/storage.k8s.io/v1/volumeattachments/idle"
+    cluster.api.apply("attachment.yaml", disk=disk, node=node)
+    wait_for("the attach", lambda: cluster.api.get(attachment)["status"]["attached"])
+    cluster.cloud.detach(instance, disk)
+    start = time.monotonic()
+    wait_for("the repair", lambda: cluster.publishes(disk) > 1)
+    took = time.monotonic() - start
+    require(disk in cluster.cloud.instances()[instance].disks, "the disk is not back")
+    repaired = cluster.publishes(disk)
+    # Time for the attacher to compare several times more.
+    time.sleep(8)
+    require(cluster.publishes(disk) == repaired, "the repaired volume was published again")
+    require(not cluster.publishes(cluster.database.disk), "a healthy volume was published")
+    for path in (attachment, "/api/v1/persistentvolumes/idle"):
+        cluster.api.delete(path)
+    wait_for("the detach", lambda: not cluster.api.find(attachment))
+    return f"the attacher put a disk back after {took:.0f} s, and left the healthy one alone"
+
+
 def control(cluster: Cluster) -> str:
     """Does both kinds of harm to a second database, to show that the checks notice them."""
     cluster.settle()
@@ -164,6 +189,45 @@ def control(cluster: Cluster) -> str:
     return f"the checks saw {len(missing)} records lost, and {' and '.join(overlap)} with one disk"
 
 
+def cut_off(cluster: Cluster) -> str:
+    """Every kubelet falls silent at once, and the database's is the last to return."""
+    cluster.turn_fencing_on()
+    database, machines = cluster.database, cluster.hypervisor.machines
+    node, before = database.node(), database.incarnation()
+    held, requested = NewEvents(cluster, "FenceLacksMajority"), NewEvents(cluster, "FenceRequested")
+    for name in cluster.members:
+        machines[name].hang_kubelet()
+    held.await_on(node)
+    for name in cluster.members:
+        if name != node:
+            machines[name].resume_kubelet()
+    # Long enough for the other Leases to be renewed, and for the controller to see that.
+    time.sleep(12)
+    machines[node].resume_kubelet()
+    cluster.settle()
+    require(not requested.names(), f"these Nodes were fenced: {requested.names()}")
+    require(database.incarnation() == before, "the pod was disturbed")
+    return "nothing was powered off, during the outage or at its end"
+
+
+def fence(cluster: Cluster) -> str:
+    cluster.turn_fencing_on()
+    database, node = cluster.database, cluster.place_away_from_leaders()
+    fenced, restarted = NewEvents(cluster, "Fenced"), NewEvents(cluster, "Restarted")
+    since, start = len(database.records), time.monotonic()
+    cluster.hypervisor.machines[node].hang_kubelet()
+    first = database.await_move(node, since)
+    restarted.await_on(node)
+    cluster.await_return_from_fence(node)
+    cluster.settle()
+    require(fenced.names() == {node}, f"these Nodes were fenced: {fenced.names()}")
+    last = max(it.heard_at for it in database.records[since:] if it.node == node)
+    require(last > start + 15, "the old pod did not go on writing, so the case proves nothing")
+    require(last < first.heard_at, "the old pod wrote after the new one began")
+    took = first.heard_at - start
+    return f"from {node} to {first.node} in {took:.0f} s, and {node} was restarted"
+
+
 def uninstall(cluster: Cluster) -> str:
     cluster.settle()
     before, objects = cluster.database.incarnation(), cluster.release.objects()
@@ -184,7 +248,10 @@ CASES: dict[str, Callable[[Cluster], str]] = {
     "leader-dies": leader_dies,
     "upgrade": upgrade,
     "deleted-vm": deleted_vm,
+    "repair": repair,
     "control": control,
+    "cut-off": cut_off,
+    "fence": fence,
     "uninstall": uninstall,
 }
 
@@ -195,6 +262,9 @@ def run_cases(cluster: Cluster, names: list[str]) -> None:
         if names and name not in names:
             continue
         print(f"{name} ... ", end="", flush=True)
+        if case is repair and not cluster.release.has_csi:
+            print("skipped: it is about `diskmoor csi`", flush=True)
+            continue
         start = time.monotonic()
         outcome = case(cluster)
         cluster.database.check()

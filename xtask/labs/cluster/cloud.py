@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import subprocess
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -35,6 +36,7 @@ class Cloud:
             return next((it for it in lines if it.startswith("{") and it.endswith("\n")), None)
 
         cloud = json.loads(wait_for("the simulator", announcement))["clouds"]["openstack"]
+        self._program = program
         self._env: dict[str, str] = cloud["env"]
         self.disks = [disk["id"] for disk in _control("GET", "disks")["disks"]]
         gateway = ThreadingHTTPServer((network.LAB, PORT), _Gateway)
@@ -54,13 +56,20 @@ class Cloud:
 
     def instances(self) -> dict[str, Instance]:
         found = _control("GET", "instances")["instances"]
-        return {it["id"]: Instance(it["power"] == "running", it["disks"]) for it in found}
+        # A machine that is stopping writes until the end, which is the worst that it can do.
+        is_on = ("running", "stopping")
+        return {it["id"]: Instance(it["power"] in is_on, it["disks"]) for it in found}
 
     def start(self, instance: str) -> None:
         _control("POST", "instances/start", {"id": instance})
 
     def stop(self, instance: str) -> None:
         _control("POST", "instances/stop", {"id": instance})
+
+    def detach(self, instance: str, disk: str) -> None:
+        """The command's verdict is ignored, since a repair can overtake its last read."""
+        command = [str(self._program), "detach", "--provider=openstack", instance, disk]
+        subprocess.run(command, env=self._env, capture_output=True, check=False)
 
     def delete(self, instance: str) -> None:
         _control("POST", "instances/delete", {"id": instance})

@@ -15,6 +15,8 @@ from kube import Kube, Object
 from machine import Software
 from release import ATTACHER_LEASE, FAILOVER_LEASE, NAMESPACE, Release
 
+FENCE_AFTER = 30
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -30,6 +32,7 @@ class Parts:
 class Cluster:
     def __init__(self, folders: Folders, parts: Parts) -> None:
         self._folders = folders
+        self._fences = False
         network.create()
         self.cloud = Cloud(folders, parts.program)
         self.api = Kube(folders)
@@ -91,6 +94,25 @@ class Cluster:
         for name in self.members:
             self.await_protection(name)
         self.database.await_records()
+
+    def publishes(self, disk: str) -> int:
+        """How often the pods that the release has now have published `disk`."""
+        uids = [pod["metadata"]["uid"] for pod in self.release.pods()]
+        logs = (log for uid in uids for log in self._folders.log.glob(f"*/pods/*_{uid}/*/*.log"))
+        return sum(log.read_text().count(f" published volume={disk}") for log in logs)
+
+    def turn_fencing_on(self) -> None:
+        if not self._fences:
+            fencing = {"after": f"{FENCE_AFTER}s", "restart": True}
+            self.release.upgrade({"failover": {"fencing": fencing}})
+            self._fences = True
+        self.settle()
+
+    def await_return_from_fence(self, name: str) -> None:
+        wait_for(
+            f"{name} to count as fenced no longer",
+            lambda: "diskmoor.io/fence" not in self.node(name)["metadata"]["annotations"],
+        )
 
     def leader(self, lease: str) -> str:
         return wait_for(f"a leader of {lease}", lambda: self.release.leader(lease))

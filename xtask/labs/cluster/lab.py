@@ -11,7 +11,7 @@ from pathlib import Path
 
 import install
 import sandbox
-from bench import TARGET, Runs, run_benchmark
+from bench import Runs, run_benchmark
 from cases import CASES, run_cases
 from cluster import Cluster, Parts
 from commands import Failure, require
@@ -58,6 +58,7 @@ def arguments() -> argparse.Namespace:
     bench = run.add_argument_group("with --bench")
     bench.add_argument("--runs", type=count, default=10, help="on a Node that leads nothing (10)")
     bench.add_argument("--leader-runs", type=count, default=2, help="on each leader's Node (2)")
+    bench.add_argument("--hung-runs", type=count, default=3, help="with a hung kubelet (3)")
     bench.add_argument(
         "--stock-runs", type=count, default=1, help="with no failover controller (1)"
     )
@@ -78,7 +79,8 @@ def run_cluster(folders: Folders, args: argparse.Namespace) -> None:
         cluster.settle()
         print(f"The cluster is up after {time.monotonic() - start:.0f} s", flush=True)
         if args.bench:
-            worst = run_benchmark(cluster, Runs(args.runs, args.leader_runs, args.stock_runs))
+            runs = Runs(args.runs, args.leader_runs, args.hung_runs, args.stock_runs)
+            misses = run_benchmark(cluster, runs)
         else:
             run_cases(cluster, args.cases)
     except Failure as failure:
@@ -87,9 +89,7 @@ def run_cluster(folders: Folders, args: argparse.Namespace) -> None:
         raise
     print(f"The lab took {time.monotonic() - start:.0f} s", flush=True)
     if args.bench:
-        require(
-            worst <= TARGET, f"the worst run took {worst:.1f} s, and the target is {TARGET:.0f} s"
-        )
+        require(not misses, "; ".join(misses))
 
 
 def main() -> int:

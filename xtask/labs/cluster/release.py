@@ -22,6 +22,7 @@ class Release:
     def __init__(self, api: Kube, helm: Path, cloud_conf: str, cinder: bool) -> None:
         self._api = api
         self._helm = helm
+        self.has_csi = not cinder
         api.apply("credentials.yaml", cloud_conf=json.dumps(cloud_conf))
         if cinder:
             api.apply("cinder.yaml")

@@ -74,9 +74,10 @@ class Discovery:
     def field(self, schema: Json, path: list[str]) -> Json | None:
         for name in path:
             schema = self.resolve(self.resolve(schema).get("items", schema))
-            if name not in schema.get("properties", {}):
+            found = schema.get("properties", {}).get(name, schema.get("additionalProperties"))
+            if found is None:
                 return None
-            schema = schema["properties"][name]
+            schema = found
         return schema
 
     def check(self, exchange: Json, method: Json, in_path: dict[str, str]) -> Problems:

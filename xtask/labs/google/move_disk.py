@@ -1,4 +1,4 @@
-"""Google's own client attaches, lists and detaches a disk on the simulator.
+"""Google's own client moves a disk on the simulator, and stops and starts machines.
 
 Reads `endpoint`, `token`, `first`, `second` and `disk` as JSON on standard input, the
 last three as paths from `projects/` on. Prints what it saw, as JSON.
@@ -82,21 +82,49 @@ def main() -> None:
             sys.exit("list and get disagree about the disk")
         return [user.split("/")[-1] for user in listed.get("users", [])]
 
+    def labels(api: Any, collection: str) -> Json:
+        found = {}
+        request = api.aggregatedList(project=project, maxResults=1)
+        while request is not None:
+            page = request.execute()
+            for part in page["items"].values():
+                for item in part.get(collection, []):
+                    if "labels" in item:
+                        found[item["name"]] = item["labels"]
+            request = api.aggregatedList_next(request, page)
+        return found
+
     def status_of(name: str) -> str:
         try:
             return str(instances.get(**here, instance=name).execute()["status"])
         except HttpError as error:
             return f"{error.status_code} {error.error_details[0]['reason']}"
 
+    def change_power(call: Any, name: str, **options: bool) -> str:
+        try:
+            return error_of(call(**here, instance=name, **options)) or status_of(name)
+        except HttpError as error:
+            return str(error.status_code)
+
     seen = {
         "project": compute.projects().get(project=project).execute()["name"],
         "statuses": [status_of(first), status_of("nobody")],
+        "labels": [
+            labels(instances, "instances"),
+            list(labels(compute.disks(), "disks").values()),
+        ],
         "attach": attach(first),
         "attached": [device_names(), users()],
         "second attach": attach(second),
         "detach": detach(first),
         "second detach": detach(first),
         "detached": [device_names(), users()],
+        "stop": change_power(instances.stop, first),
+        "start": change_power(instances.start, first),
+        "stop with Local SSD": [
+            change_power(instances.stop, second),
+            change_power(instances.stop, second, discardLocalSsd=True),
+        ],
         "operations": len(compute.zoneOperations().list(**here).execute()["items"]),
     }
     json.dump(seen, sys.stdout)

@@ -2,9 +2,10 @@
 
 While a file is there:
 
-  SERVER.hold          attaches and detaches do not finish
-  SERVER.fail          attaches and detaches fail on the host
+  SERVER.hold          attaches, detaches, starts and stops do not finish
+  SERVER.fail          they fail on the host
   SERVER.hold-power    starts and stops do not finish
+  SERVER.free-power    `hold` and `fail` leave starts and stops alone
   SERVER.full          the server has no room for another disk
   RECORD.unreachable   Nova cannot reach Cinder to delete that attachment record
 """
@@ -44,7 +45,7 @@ def before(owner: type, method: str, position: int, step: Callable[[Any], None])
     setattr(owner, method, steered)
 
 
-def change_volume(server: Any) -> None:
+def change(server: Any) -> None:
     wait_while(server.uuid, "hold")
     if is_on(server.uuid, "fail"):
         raise RuntimeError("the lab was asked to fail this operation")
@@ -52,6 +53,8 @@ def change_volume(server: Any) -> None:
 
 def change_power(server: Any) -> None:
     wait_while(server.uuid, "hold-power")
+    if not is_on(server.uuid, "free-power"):
+        change(server)
 
 
 def name_device(server: Any) -> None:
@@ -65,8 +68,8 @@ def delete_record(record: str) -> None:
 
 
 if __name__ == "__main__":
-    before(FakeDriver, "attach_volume", 2, change_volume)
-    before(FakeDriver, "detach_volume", 2, change_volume)
+    before(FakeDriver, "attach_volume", 2, change)
+    before(FakeDriver, "detach_volume", 2, change)
     before(FakeDriver, "power_on", 1, change_power)
     before(FakeDriver, "power_off", 0, change_power)
     before(FakeDriver, "get_device_name_for_instance", 0, name_device)

@@ -19,6 +19,7 @@ type command struct {
 	Do    string
 	VM    string
 	Disk  string
+	Key   string
 	Value string
 }
 
@@ -81,6 +82,10 @@ func (s *stage) do(c command) (any, error) {
 	switch c.Do {
 	case "power":
 		return nil, s.setPower(vm, c.Value)
+	case "power_state":
+		return vm.PowerState(s.ctx)
+	case "tag":
+		return nil, s.tag(vm, c.Key, c.Value)
 	case "attach":
 		return nil, s.attach(vm, c.Disk)
 	case "detach":
@@ -98,6 +103,20 @@ func (s *stage) do(c command) (any, error) {
 		return nil, vm.Unregister(s.ctx)
 	}
 	return nil, fmt.Errorf("there is no command %q", c.Do)
+}
+
+// tag sets a custom attribute, which it defines first if need be.
+func (s *stage) tag(vm *object.VirtualMachine, name, value string) error {
+	fields := object.NewCustomFieldsManager(s.client)
+	key, err := fields.FindKey(s.ctx, name)
+	if err != nil {
+		field, err := fields.Add(s.ctx, name, "VirtualMachine", nil, nil)
+		if err != nil {
+			return err
+		}
+		key = field.Key
+	}
+	return fields.Set(s.ctx, vm.Reference(), key, value)
 }
 
 func (s *stage) wait(task *object.Task, err error) error {

@@ -11,7 +11,7 @@ Every case of [the contract](contract.md), against every provider. No case faile
 
 | Columns | What the provider met |
 |---|---|
-| AWS, GCE, Azure, OpenStack, vSphere | Our own simulator. A name in brackets is another kind of instance or disk |
+| AWS, GCE, Azure, OpenStack, vSphere | Our own simulator. A name in brackets is another kind of instance, disk or set-up |
 | Real OpenStack | Real Keystone, Nova and Cinder, with no hypervisor or storage behind them |
 | moto | An EC2 emulator that we did not write |
 | vcsim | VMware's vCenter simulator |

@@ -23,6 +23,7 @@ pub(super) fn write(program: &Path, top: &str, to: &Path) -> Result<()> {
     let mut tarball = Tarball::new();
     let share = Path::new(top).join("share");
     tarball.file(Path::new(top).join("bin/diskmoor"), EXECUTABLE, &stripped(program)?)?;
+    tarball.link(Path::new(top).join("bin/diskmoor"), "fence_diskmoor")?;
     for name in ["LICENSE", "README.md"] {
         let text = read(&workspace_root().join(name))?;
         tarball.file(share.join("doc/diskmoor").join(name), READABLE, &text)?;

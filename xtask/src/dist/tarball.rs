@@ -30,6 +30,14 @@ impl Tarball {
         self.append(path, EntryType::Regular, mode, bytes)
     }
 
+    /// Adds a symbolic link beside a file that is already there.
+    pub(super) fn link(&mut self, to: impl AsRef<Path>, name: &str) -> Result<()> {
+        let to = to.as_ref().strip_prefix("/").unwrap_or(to.as_ref());
+        let mut header = header(EntryType::Symlink, 0o777, 0);
+        let target = to.file_name().unwrap_or_default();
+        Ok(self.builder.append_link(&mut header, to.with_file_name(name), target)?)
+    }
+
     /// Adds a folder, given as a relative path, unless it is there already.
     pub(super) fn folder(&mut self, path: &Path, mode: u32) -> Result<()> {
         let Some(parent) = path.parent() else { return Ok(()) };
@@ -45,14 +53,18 @@ impl Tarball {
     }
 
     fn append(&mut self, path: &Path, kind: EntryType, mode: u32, bytes: &[u8]) -> Result<()> {
-        let mut header = Header::new_gnu();
-        header.set_entry_type(kind);
-        header.set_mode(mode);
-        header.set_uid(0);
-        header.set_gid(0);
-        // GNU tar warns about a file from the very start of 1970.
-        header.set_mtime(1_000_000_000);
-        header.set_size(bytes.len() as u64);
-        Ok(self.builder.append_data(&mut header, path, bytes)?)
+        Ok(self.builder.append_data(&mut header(kind, mode, bytes.len()), path, bytes)?)
     }
+}
+
+fn header(kind: EntryType, mode: u32, size: usize) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_uid(0);
+    header.set_gid(0);
+    // GNU tar warns about a file from the very start of 1970.
+    header.set_mtime(1_000_000_000);
+    header.set_size(size as u64);
+    header
 }

@@ -11,6 +11,7 @@ mod google;
 mod kube;
 mod moto;
 mod openstack;
+mod pacemaker;
 mod vcsim;
 
 use std::{fs, path::PathBuf, process::Command};
@@ -33,6 +34,7 @@ const LABS: &[(&str, Run)] = &[
     ("kube", kube::run),
     ("moto", moto::run),
     ("openstack", openstack::run),
+    ("pacemaker", pacemaker::run),
     ("vcsim", vcsim::run),
 ];
 

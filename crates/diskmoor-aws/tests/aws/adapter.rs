@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use diskmoor_aws::{Aws, AwsBuilder, Credentials};
-use diskmoor_contract::{Condition, Fault, Step};
+use diskmoor_contract::{Condition, Fault, Quirk, Step};
 use diskmoor_core::VolumeProvider;
 use diskmoor_sim::{
     Cloud,
@@ -52,9 +52,17 @@ impl Adapter for AwsAdapter {
             Feature::Fault(Fault::PollElsewhere) => "EC2 has no operation URLs",
             Feature::Fault(Fault::PageElsewhere) => "EC2 pages by token, not by link",
             Feature::LeftoverRecords => "EC2 releases a terminated instance's volumes by itself",
+            Feature::StopsByName => "EC2 never uses an instance's ID again",
             // EC2 reuses no ID, but `SameIdAgain` stays: a new instance can be unknown at first.
             _ => return None,
         })
+    }
+
+    fn quirk_attribute(&self, quirk: Quirk) -> Option<(&'static str, &'static str)> {
+        match quirk {
+            Quirk::LocalDisk => Some((aws::attr::INSTANCE_TYPE, "m5d.large")),
+            _ => Some((aws::attr::STOP_PROTECTED, "")),
+        }
     }
 
     fn instance_spellings(&self, _: &World, instance: &str) -> Vec<String> {

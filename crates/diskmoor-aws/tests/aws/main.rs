@@ -9,6 +9,7 @@ mod chain;
 mod changes;
 mod front;
 mod logins;
+mod power;
 mod profiles;
 mod reads;
 mod samples;
@@ -40,6 +41,12 @@ fn main() -> ExitCode {
             volumes_are_spread_over_both_cards,
             a_type_with_one_card_is_sent_no_index,
             a_failed_look_up_leaves_the_first_card,
+        },
+        #[paused]
+        power::{
+            a_stop_skips_the_guest_and_is_never_forced,
+            a_type_that_cannot_be_read_may_have_an_instance_store,
+            an_instance_that_can_only_be_terminated_is_unsupported,
         },
         chain::{
             variables_and_a_ca_bundle,

@@ -19,6 +19,7 @@ use crate::{
     config::{Config, Endpoints, USUAL_FILE},
     driver::AzureDriver,
     id::{Group, looks_like_azure, subscription_id},
+    listing::Home,
     resolve::Nodes,
     transport::Transport,
     view::location_name,
@@ -119,6 +120,9 @@ impl AzureBuilder {
         let identity = self.token.is_none().then(|| self.config.identity(pins.account.as_deref()));
         let identity = identity.transpose()?;
         let nodes = self.nodes(identity.as_ref())?.ok_or_else(no_node_group);
+        let subscription =
+            self.subscription(identity.as_ref()).and_then(|it| subscription_id(it).ok());
+        let home = Home { subscription, group: self.config.keys.group.clone() };
         let is_settled = self.config.check_node_group();
         let nodes = is_settled.map_err(|it| it.with_context("node names are refused")).and(nodes);
 
@@ -137,16 +141,19 @@ impl AzureBuilder {
         };
         let logins = LoginCache::new(auth, calls.tuning());
         let client = Client::new(calls, Transport { http, origin, logins })?;
-        Ok(Azure(Engine::new(AzureDriver::new(client, pins, nodes))))
+        Ok(Azure(Engine::new(AzureDriver::new(client, pins, home, nodes))))
+    }
+
+    fn subscription<'a>(&'a self, identity: Option<&'a Identity>) -> Option<&'a String> {
+        match identity {
+            Some(Identity::Cli { subscription, .. }) => Some(subscription),
+            _ => self.config.keys.subscription.as_ref(),
+        }
     }
 
     fn nodes(&self, identity: Option<&Identity>) -> Result<Option<Nodes>> {
         let keys = &self.config.keys;
-        let subscription = match identity {
-            Some(Identity::Cli { subscription, .. }) => Some(subscription),
-            _ => keys.subscription.as_ref(),
-        };
-        let (Some(subscription), Some(group)) = (subscription, &keys.group) else {
+        let (Some(subscription), Some(group)) = (self.subscription(identity), &keys.group) else {
             return Ok(None);
         };
         // Neither value is quoted, since it may be a secret under the wrong key.

@@ -89,6 +89,12 @@ impl Client {
         Ok(self.listing("list_disks", url, quota::read_disks(&group.subscription)))
     }
 
+    pub(crate) fn all_disks(&self, subscription: &str) -> Result<Listing<'_, wire::Disk>> {
+        let path = format!("/subscriptions/{subscription}/providers/Microsoft.Compute/disks");
+        let url = self.url(&path, DISK_API_VERSION)?;
+        Ok(self.listing("list_all_disks", url, quota::read_disks(subscription)))
+    }
+
     fn subscription_url(&self, subscription: &str, collection: &str) -> Result<Url> {
         let path =
             format!("/subscriptions/{subscription}/providers/Microsoft.Compute/{collection}");

@@ -1,6 +1,6 @@
 //! Requests to Resource Manager.
 //!
-//! The builders of `azure_mgmt_compute` make the single reads and the action, always through
+//! The builders of `azure_mgmt_compute` make the single reads and the actions, always through
 //! `send`: awaiting a write builder itself reports an unfinished operation as done. That crate
 //! cannot poll, and its lists and updates are unsafe, so those requests are made here.
 
@@ -144,6 +144,39 @@ impl Client {
                 let number = number.to_string();
                 let action =
                     members.attach_detach_data_disks(group, set, number, body, subscription);
+                unwrap_generated(action.send().await).await
+            }
+        }
+    }
+
+    /// Sends `powerOff`. `deallocate` would wait for the guest, and lose the temporary disk.
+    pub(crate) async fn power_off(&self, vm: &VmPath) -> Sent {
+        let (subscription, group) = (&vm.group.subscription, &vm.group.name);
+        match &vm.kind {
+            VmKind::Named(name) => {
+                let action =
+                    self.generated.virtual_machines_client().power_off(group, name, subscription);
+                unwrap_generated(action.skip_shutdown(true).send().await).await
+            }
+            VmKind::Member { set, number } => {
+                let members = self.generated.virtual_machine_scale_set_v_ms_client();
+                let action = members.power_off(group, set, number.to_string(), subscription);
+                unwrap_generated(action.skip_shutdown(true).send().await).await
+            }
+        }
+    }
+
+    pub(crate) async fn start(&self, vm: &VmPath) -> Sent {
+        let (subscription, group) = (&vm.group.subscription, &vm.group.name);
+        match &vm.kind {
+            VmKind::Named(name) => {
+                let action =
+                    self.generated.virtual_machines_client().start(group, name, subscription);
+                unwrap_generated(action.send().await).await
+            }
+            VmKind::Member { set, number } => {
+                let members = self.generated.virtual_machine_scale_set_v_ms_client();
+                let action = members.start(group, set, number.to_string(), subscription);
                 unwrap_generated(action.send().await).await
             }
         }

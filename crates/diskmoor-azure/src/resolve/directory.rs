@@ -165,7 +165,7 @@ impl ScaleSet {
     }
 }
 
-pub(super) fn is_flexible(set: &wire::ScaleSet) -> bool {
+pub(crate) fn is_flexible(set: &wire::ScaleSet) -> bool {
     let mode = set.properties.orchestration_mode.as_deref();
     mode.is_some_and(|mode| mode.eq_ignore_ascii_case("Flexible"))
 }

@@ -5,7 +5,7 @@ mod nodes;
 
 use diskmoor_core::{Error, ErrorKind, Presence, Result};
 
-pub(crate) use self::nodes::Nodes;
+pub(crate) use self::{directory::is_flexible, nodes::Nodes};
 use crate::{client::Client, id::VmPath, wire};
 
 /// Checks that `vm`, which was spelt under `set`, is or may have been a member of it.
@@ -21,8 +21,7 @@ pub(crate) async fn check_under_set(client: &Client, vm: &VmPath, set: &str) -> 
                 Err(error) if error.cloud_code() == Some("ResourceGroupNotFound") => Vec::new(),
                 sets => sets?,
             };
-            let is_uniform =
-                |it: &wire::ScaleSet| is_the_set(&it.name) && !directory::is_flexible(it);
+            let is_uniform = |it: &wire::ScaleSet| is_the_set(&it.name) && !is_flexible(it);
             if !sets.iter().any(is_uniform) {
                 return Ok(());
             }

@@ -33,6 +33,9 @@ pub(crate) struct Vm {
     pub(crate) failure: Option<wire::ErrorDetail>,
     /// The ID of its Flexible scale set.
     pub(crate) flexible_set: Option<String>,
+    /// Its `vmId`, which is new for a VM that was made again under the same name.
+    pub(crate) unique_id: Option<String>,
+    pub(crate) has_ephemeral_os_disk: bool,
     pub(crate) size: Option<String>,
     pub(crate) etag: Option<String>,
     /// The names that Kubernetes may know it by, in lower case.
@@ -97,6 +100,9 @@ impl Vm {
             node_names.extend(computer_name.as_deref().map(str::to_lowercase));
         }
         node_names.dedup();
+        let unique_id = properties.vm_id.as_deref().map(str::to_lowercase);
+        let os_disk = properties.storage_profile.as_ref().and_then(|it| it.os_disk.as_ref());
+        let has_ephemeral_os_disk = os_disk.is_some_and(|disk| disk.diff_disk_settings.is_some());
         let shown = [computer_name, view.computer_name, properties.vm_id].into_iter().flatten();
         // A host name may be shown with its domain.
         let other_names = shown
@@ -112,6 +118,8 @@ impl Vm {
             provisioning,
             failure: failure(&view.statuses),
             flexible_set,
+            unique_id,
+            has_ephemeral_os_disk,
             size: properties.hardware_profile.and_then(|profile| profile.vm_size),
             etag: vm.etag,
             node_names,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use diskmoor_azure::{Azure, AzureBuilder};
-use diskmoor_contract::{Condition, Step};
+use diskmoor_contract::{Condition, Quirk, Step};
 use diskmoor_core::VolumeProvider;
 use diskmoor_sim::{
     Cloud,
@@ -92,8 +92,15 @@ impl Adapter for AzureAdapter {
                 Some("Azure has no power state for a restart on another host")
             }
             Feature::LeftoverRecords => Some("Azure lets go of a deleted VM's disks by itself"),
+            Feature::Quirk(Quirk::Unstoppable) => {
+                Some("Azure's only guard against a stop is a lock, which is a denial")
+            }
             _ => None,
         }
+    }
+
+    fn quirk_attribute(&self, quirk: Quirk) -> Option<(&'static str, &'static str)> {
+        (quirk == Quirk::LocalDisk).then_some((attr::EPHEMERAL, ""))
     }
 
     fn instance_spellings(&self, world: &World, instance: &str) -> Vec<String> {

@@ -41,6 +41,16 @@ pub(super) async fn inspection(plan: &Plan, cloud: Cloud) -> Result<Rows> {
     Ok(rows)
 }
 
+pub(super) async fn listing(plan: &Plan, cloud: Cloud) -> Result<Rows> {
+    let (mut rig, instances) = (Rig::start(cloud, Quotas::Off).await?, plan.size(5000, 20));
+    rig.add_fleet(instances, DISKS_EACH);
+    let done = rig.worker.order(Order::List { instances, disks: instances * DISKS_EACH }).await?;
+    Ok(Rows::new("Lists of 5,000 and 50,000", cloud)
+        .add("requests", rig.requests() as f64, None)
+        .add("CPU seconds", done.cpu_seconds, None)
+        .add("peak MB", done.peak_megabytes, 200.0))
+}
+
 pub(super) async fn reconciler(plan: &Plan) -> Result<Rows> {
     let (nodes, changes) = plan.size((5000, 1000), (20, 5));
     let order = Order::Reconcile { nodes, disks_each: DISKS_EACH, changes };

@@ -23,6 +23,8 @@ pub(crate) enum Work {
     Burst,
     /// Power and disks of 5,000 and of 50,000 instances
     Fleet,
+    /// The lists of 5,000 instances and their 50,000 disks
+    List,
     /// The reconciler with 5,000 nodes and 50,000 disks
     Reconciler,
     /// 100,000 operations, a tenth of them abandoned
@@ -67,6 +69,7 @@ impl Work {
             Self::OneVm => plan.together(burst::one_vm).await,
             Self::Burst => plan.together(burst::many_vms).await,
             Self::Fleet => plan.in_turn(fleet::inspection).await,
+            Self::List => plan.in_turn(fleet::listing).await,
             Self::Reconciler => Ok(fleet::reconciler(plan).await?.rows),
             Self::Churn => plan.in_turn(fleet::churn).await,
             Self::Csi => Ok(csi::calls(plan).await?.rows),

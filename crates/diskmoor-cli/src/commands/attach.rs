@@ -1,6 +1,6 @@
 //! `diskmoor attach INSTANCE DISK`
 
-use diskmoor::{AttachOptions, Attachment, DiskId, InstanceId};
+use diskmoor::{AttachOptions, Attachment};
 use serde_json::{Value, json};
 
 use crate::{context::Context, failure::Failure, output};
@@ -28,8 +28,7 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
-    let provider = context.provider(&[&args.instance, &args.disk]).await?;
-    let (instance, disk) = (InstanceId::from(args.instance), DiskId::from(args.disk));
+    let (provider, instance, disk) = context.pair(&args.instance, &args.disk).await?;
     let mut options = AttachOptions::default().read_only(args.read_only).shared(args.shared);
     options.settings.extend(args.settings);
 

@@ -1,6 +1,6 @@
 //! `diskmoor attached INSTANCE DISK...`
 
-use diskmoor::{DiskId, ErrorKind};
+use diskmoor::ErrorKind;
 use serde_json::{Map, json};
 
 use crate::{context::Context, failure::Failure, id_list, output::table};
@@ -15,18 +15,17 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { instance, disks }: Args, context: &Context) -> Result<(), Failure> {
-    let disks: Vec<_> = id_list::expand(disks).await?.into_iter().map(DiskId::from).collect();
-    let ids: Vec<_> = disks.iter().map(DiskId::as_str).chain([&*instance]).collect();
-    let provider = context.provider(&ids).await?;
-    let answers = provider.disks_are_attached(&instance.into(), &disks).await?;
+    let typed = id_list::expand(disks).await?;
+    let (provider, instances, disks) = context.look_up(&[instance], &typed).await?;
+    let answers = provider.disks_are_attached(&instances[0], &disks).await?;
 
     let mut attached = Map::new();
     let mut rows = Vec::new();
-    for disk in &disks {
+    for (typed, disk) in typed.into_iter().zip(&disks) {
         let no_answer = || Failure::new(ErrorKind::Other, format!("no answer for {disk}"));
         let held = *answers.get(disk).ok_or_else(no_answer)?;
-        attached.insert(disk.to_string(), held.into());
-        rows.push([disk.to_string(), if held { "attached" } else { "not attached" }.to_owned()]);
+        attached.insert(typed.clone(), held.into());
+        rows.push([typed, if held { "attached" } else { "not attached" }.to_owned()]);
     }
     context.answer(json!({ "attached": attached }), table(&rows))
 }

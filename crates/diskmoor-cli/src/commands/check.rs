@@ -1,6 +1,8 @@
 //! `diskmoor check INSTANCE OTHER_INSTANCE DISK`
 
-use diskmoor::{Error, ErrorKind, ProviderBuilder};
+use std::{path::PathBuf, sync::Arc};
+
+use diskmoor::{Error, ErrorKind, ProviderBuilder, Scopes, VolumeProvider};
 use diskmoor_contract::{
     Outcome,
     live::{Check, Event, Report, Row},
@@ -23,20 +25,26 @@ pub(crate) struct Args {
     /// Also attach the disk to each instance and detach it; without this, only read
     #[arg(long)]
     write: bool,
+    /// Also power the first instance off, without asking its guest, and on again
+    #[arg(long)]
+    power: bool,
 }
 
-pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
-    let Args { instance, other_instance, disk, write } = &args;
-    let ids = [instance, other_instance, disk];
-    let builder = ids.into_iter().fold(context.builder()?, ProviderBuilder::for_id);
-    // The check builds many providers. This one only turns a bad configuration into the usual error.
-    context.build(builder.clone()).await?;
+pub(crate) async fn run(mut args: Args, context: &Context) -> Result<(), Failure> {
+    let ((_, instances, disks), builder) = context
+        .look_up_with_builder(&[&args.instance, &args.other_instance], &[&args.disk])
+        .await?;
+    [args.instance, args.other_instance] = [0, 1].map(|index| instances[index].to_string());
+    args.disk = disks[0].to_string();
+    let Args { instance, other_instance, disk, write, power } = &args;
+    let scopes = context.flags.scopes.clone();
     let instances = [instance, other_instance].map(|id| id.as_str().into());
-    let check = Check::new(instances, disk.as_str().into(), move || builder.clone().build());
+    let check =
+        Check::new(instances, disk.as_str().into(), move || build(builder.clone(), scopes.clone()));
 
     let mut spinner = None;
     let show = |event: Event<'_>| match event {
-        Event::Began(case) if *write => drop(spinner.replace(context.begin_change(case))),
+        Event::Began(case) if *write || *power => drop(spinner.replace(context.begin_change(case))),
         Event::Began(case) => drop(spinner.replace(Spinner::start(case))),
         Event::Restoring => {
             output::note(&format!(
@@ -45,19 +53,37 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
             ));
             spinner = Some(context.begin_change("Freeing the disk"));
         }
+        Event::RestoringPower => {
+            output::note(&format!(
+                "Starting the instance. If you interrupt again, do that yourself:\n  {}",
+                context.command_line(&["start", instance])
+            ));
+            spinner = Some(context.begin_change("Starting the instance"));
+        }
         _ => {}
     };
-    let report = check.write(*write).run(context.stop.cancelled(), show).await;
+    let report = check.write(*write).power(*power).run(context.stop.cancelled(), show).await;
     drop(spinner);
     let report = report.map_err(|error| with_status(error.into(), context))?;
 
     match complaint(&report, &args, context) {
-        None => context.answer(report_json(&report), table(&report, *write)),
+        None => context.answer(report_json(&report), table(&report, &args)),
         Some(error) => {
-            context.tell(table(&report, *write))?;
+            context.tell(table(&report, &args))?;
             let failure = Failure::from(error).with_partial_answer(report_json(&report));
             Err(with_status(failure, context))
         }
+    }
+}
+
+/// The check builds many providers, and shuts them down itself.
+async fn build(
+    builder: ProviderBuilder,
+    scopes: Option<PathBuf>,
+) -> Result<Arc<dyn VolumeProvider>, Error> {
+    match scopes {
+        Some(path) => Ok(Arc::new(Scopes::from_file(path, &builder).await?)),
+        None => builder.build().await,
     }
 }
 
@@ -73,6 +99,11 @@ fn complaint(report: &Report, args: &Args, context: &Context) -> Option<Error> {
             "The disk may still be attached. To take it off the two instances:\n{commands}"
         ));
         return Some(error.clone().with_context("cannot leave the disk as it was found"));
+    }
+    if let Some(error) = &report.not_running {
+        let command = context.command_line(&["start", &args.instance]);
+        output::note(&format!("The instance may still be off. To start it:\n  {command}"));
+        return Some(error.clone().with_context("cannot leave the instance as it was found"));
     }
     match count(report, "failed") {
         _ if report.stopped => {
@@ -99,7 +130,7 @@ fn count(report: &Report, outcome: &str) -> usize {
     report.rows.iter().filter(|row| row.outcome.as_str() == outcome).count()
 }
 
-fn table(report: &Report, wrote: bool) -> String {
+fn table(report: &Report, args: &Args) -> String {
     let cells = |Row { case, outcome, took, .. }: &Row| {
         let time = match outcome {
             Outcome::Skipped(_) => "-".to_owned(),
@@ -112,7 +143,10 @@ fn table(report: &Report, wrote: bool) -> String {
     let rows: Vec<_> = [heading].into_iter().chain(report.rows.iter().map(cells)).collect();
     let totals =
         ["passed", "failed", "skipped"].map(|word| format!("{} {word}", count(report, word)));
-    let hint = if wrote { "" } else { " Nothing was written: add --write to attach and detach." };
+    let hint = match args.write || args.power {
+        true => "",
+        false => " Nothing was written: add --write to attach and detach.",
+    };
     format!("{}\n\n{}.{hint}", output::table(&rows), totals.join(", "))
 }
 
@@ -130,6 +164,6 @@ fn report_json(report: &Report) -> Value {
         "passed": count(report, "passed"),
         "failed": count(report, "failed"),
         "skipped": count(report, "skipped"),
-        "restored": report.not_restored.is_none(),
+        "restored": report.not_restored.is_none() && report.not_running.is_none(),
     })
 }

@@ -23,13 +23,17 @@ pub(crate) struct Args {
     /// On SIGTERM, wait this long for changes that were sent
     #[arg(long, value_name = "DURATION", default_value = "25s", value_parser = duration)]
     grace: Duration,
+    /// Do not offer ListVolumes, by which the attacher repairs a disk that was detached behind its back
+    #[arg(long)]
+    no_list_volumes: bool,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
     let monitoring = Monitoring::start(args.metrics_address).await?;
-    let provider = context.provider(&[]).await?;
+    let provider = context.provider().await?;
     let server = Server::bind(&args.listen, args.driver_name.clone()).await?;
     let server = server.vendor_version(env!("CARGO_PKG_VERSION")).grace(args.grace + LAST_ANSWERS);
+    let server = server.offer_list(!args.no_list_volumes);
     monitoring.set_ready(true);
     let (endpoint, driver) = (&args.listen, &args.driver_name);
     tracing::info!(%endpoint, %driver, provider = provider.name(), "serving");

@@ -43,8 +43,7 @@ struct Before {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
-    let provider = context.provider(&[&args.instance, &args.disk]).await?;
-    let (instance, disk) = (InstanceId::from(args.instance), DiskId::from(args.disk));
+    let (provider, instance, disk) = context.pair(&args.instance, &args.disk).await?;
     let options = DetachOptions::default().force(args.force).only_if_stopped(args.only_if_stopped);
     let can_force = provider.capabilities().force_detach;
     if args.force && !can_force {

@@ -26,8 +26,8 @@ struct Holder {
 }
 
 pub(crate) async fn run(Args { disk }: Args, context: &Context) -> Result<(), Failure> {
-    let provider = context.provider(&[&disk]).await?;
-    let disk = DiskId::from(disk);
+    let (provider, _, mut disks) = context.look_up(&[] as &[&str], &[disk]).await?;
+    let disk = disks.remove(0);
     let found = provider.inspect_disks(std::slice::from_ref(&disk)).await.remove(&disk);
     let no_answer = || Error::new(ErrorKind::Other, format!("no answer for {disk}"));
     let Presence::Present(status) = found.ok_or_else(no_answer)?? else {
@@ -37,6 +37,8 @@ pub(crate) async fn run(Args { disk }: Args, context: &Context) -> Result<(), Fa
     let holders = read_holders(&*provider, &status).await;
     let (advice, words) = next_step(&disk, &holders);
     let command = words.map(|words| context.command_line(&words));
+    let stop = to_stop(&holders).filter(|_| provider.capabilities().power_control);
+    let stop = stop.map(|holder| context.command_line(&["stop", holder.as_str()]));
 
     let answer = json!({
         "exists": true,
@@ -47,10 +49,16 @@ pub(crate) async fn run(Args { disk }: Args, context: &Context) -> Result<(), Fa
         "holders": holders.iter().map(holder_json).collect::<Value>(),
         "advice": advice,
         "next_command": command,
+        "stop_command": stop,
     });
     let mut text = format!("{}\n\n{advice}", facts(&status, &holders));
     if let Some(command) = command {
         text = format!("{text}\n  {command}");
+    }
+    if let Some(stop) = stop {
+        text = format!(
+            "{text}\nIf the holder hangs or must not resume, power it off first:\n  {stop}"
+        );
     }
     match holders.into_iter().find_map(|holder| holder.power.err()) {
         None => context.answer(answer, text),
@@ -111,6 +119,15 @@ fn next_step<'a>(disk: &'a DiskId, holders: &'a [Holder]) -> (&'static str, Opti
         _ => ("The holder may still write. Once it is known to be stopped:", detach),
     };
     (advice, Some(command))
+}
+
+/// The only holder, if a power-off would free the disk from it. Only the user can know whether that
+/// machine may be lost, so this is never the next command.
+fn to_stop(holders: &[Holder]) -> Option<&InstanceId> {
+    let [holder] = holders else { return None };
+    let is_on =
+        matches!(holder.power, Ok(Presence::Present(PowerState::Running | PowerState::Suspended)));
+    (is_on && !holder.boots_from_it).then_some(&holder.instance)
 }
 
 fn holder_json(holder: &Holder) -> Value {

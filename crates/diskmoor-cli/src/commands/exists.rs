@@ -1,6 +1,5 @@
 //! `diskmoor exists INSTANCE`
 
-use diskmoor::InstanceId;
 use serde_json::json;
 
 use crate::{context::Context, failure::Failure};
@@ -12,8 +11,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { instance }: Args, context: &Context) -> Result<(), Failure> {
-    let provider = context.provider(&[&instance]).await?;
-    let exists = provider.instance_exists(&InstanceId::new(&instance)).await?;
+    let (provider, instance) = context.instance(&instance).await?;
+    let exists = provider.instance_exists(&instance).await?;
     let verdict = if exists { "exists" } else { "does not exist" };
     context.answer(json!({ "exists": exists }), format!("{instance} {verdict}"))
 }

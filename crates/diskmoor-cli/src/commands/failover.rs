@@ -7,10 +7,7 @@ use diskmoor_kube::{Failover, FailoverOptions, NodeLimit, NodeSelector};
 use tokio::time::timeout;
 
 use crate::{
-    args::positive_duration,
-    cluster::{ClusterFlags, provider_of},
-    context::Context,
-    failure::Failure,
+    args::positive_duration, cluster::provider_of, context::Context, failure::Failure,
     monitoring::Monitoring,
 };
 
@@ -36,6 +33,21 @@ pub(crate) struct Args {
     /// Ask the cloud once a Node's Lease has stood still for this long [default: 12s]
     #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     stall_after: Option<Duration>,
+    /// Power off a Node's machine once its Lease has stood still for this long; without it, none is
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    fence_after: Option<Duration>,
+    /// How many Nodes may be fenced at once, such as 2 or 5% [default: 1]
+    #[arg(long, value_name = "LIMIT", requires = "fence_after")]
+    max_nodes_fenced: Option<NodeLimit>,
+    /// Fence control-plane Nodes too
+    #[arg(long, requires = "fence_after")]
+    fence_control_plane: bool,
+    /// Fence a machine even if that erases its local disks, such as an instance store
+    #[arg(long, requires = "fence_after")]
+    fence_discard_local_data: bool,
+    /// Power a fenced machine on again once its volumes have left, at most once an hour
+    #[arg(long, requires = "fence_after")]
+    restart_fenced: bool,
     /// The Lease that elects the leader [default: diskmoor-failover]
     #[arg(long, value_name = "NAME")]
     lease_name: Option<String>,
@@ -48,8 +60,6 @@ pub(crate) struct Args {
     /// Serve /metrics, /healthz and /readyz here, such as 0.0.0.0:8080
     #[arg(long, value_name = "ADDRESS")]
     metrics_address: Option<SocketAddr>,
-    #[command(flatten)]
-    cluster: ClusterFlags,
 }
 
 impl Args {
@@ -61,6 +71,11 @@ impl Args {
         options.delete_pods = !self.no_delete_pods;
         options.stand_ins = !self.no_stand_ins;
         options.stall_after = self.stall_after.unwrap_or(options.stall_after);
+        options.fence_after = self.fence_after;
+        options.max_nodes_fenced = self.max_nodes_fenced.unwrap_or(options.max_nodes_fenced);
+        options.fence_control_plane = self.fence_control_plane;
+        options.fence_discard_local_data = self.fence_discard_local_data;
+        options.restart_fenced = self.restart_fenced;
         options.lease_name = self.lease_name.clone().unwrap_or(options.lease_name);
         options.lease_namespace = self.lease_namespace.clone();
         options.lease_duration = self.lease_duration.unwrap_or(options.lease_duration);
@@ -85,13 +100,22 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
 }
 
 async fn prepare(args: &Args, context: &Context) -> Result<Failover, Failure> {
-    let (options, cluster) = (args.options(), args.cluster.connect().await?);
+    if context.cluster.namespace.is_some() {
+        return Err(Failure::usage(
+            "failover looks after all namespaces; did you mean --lease-namespace?",
+        ));
+    }
+    let (options, cluster) = (args.options(), context.cluster.connect().await?);
     let hints = match context.flags.provider {
+        _ if context.flags.scopes.is_some() => Vec::new(),
+        // They are needed only if no region is configured, and building the provider says so.
+        Some(Cloud::Aws) => cluster.cloud_hints(&options.selector).await.unwrap_or_default(),
         Some(_) => Vec::new(),
         None => cluster.cloud_hints(&options.selector).await?,
     };
     if context.flags.provider.is_none()
         && context.flags.config.is_none()
+        && context.flags.scopes.is_none()
         && !hints.iter().any(|hint| Cloud::of_id(hint).is_some())
     {
         return Err(Failure::usage(if hints.is_empty() {

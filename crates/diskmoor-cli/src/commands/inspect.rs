@@ -1,6 +1,6 @@
 //! `diskmoor inspect INSTANCE... | -`
 
-use diskmoor::{Error, ErrorKind, InstanceId, InstanceStatus, Presence, plain_line};
+use diskmoor::{Error, ErrorKind, InstanceStatus, Presence, plain_line};
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -18,21 +18,19 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
-    let ids: Vec<_> =
-        id_list::expand(args.instances).await?.into_iter().map(InstanceId::from).collect();
-    if ids.is_empty() {
+    let typed = id_list::expand(args.instances).await?;
+    if typed.is_empty() {
         return context.answer(json!({ "instances": {} }), "The list names no instance.");
     }
-    let provider =
-        context.provider(&ids.iter().map(InstanceId::as_str).collect::<Vec<_>>()).await?;
-    let mut results = provider.inspect_instances(&ids).await;
+    let (provider, ids, _) = context.look_up(&typed, &[] as &[&str]).await?;
+    let results = provider.inspect_instances(&ids).await;
 
     let mut instances = Map::new();
     let mut lines = Vec::new();
     let mut errors = Vec::new();
-    for id in &ids {
+    for (typed, id) in typed.into_iter().zip(&ids) {
         let no_answer = || Err(Error::new(ErrorKind::Other, "the provider gave no answer"));
-        let (json, text) = match results.remove(id).unwrap_or_else(no_answer) {
+        let (json, text) = match results.get(id).cloned().unwrap_or_else(no_answer) {
             Ok(Presence::Present(status)) => (status_json(&status), status_text(&status)),
             Ok(Presence::Gone) => (json!({ "power": "gone", "disks": {} }), "gone".to_owned()),
             Err(error) => {
@@ -41,8 +39,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
                 entry
             }
         };
-        instances.insert(id.to_string(), json);
-        lines.push(format!("{}  {text}", plain_line(id.to_string())));
+        instances.insert(typed.clone(), json);
+        lines.push(format!("{}  {text}", plain_line(typed)));
     }
 
     let (answer, text) = (json!({ "instances": instances }), lines.join("\n"));

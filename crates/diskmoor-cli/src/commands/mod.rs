@@ -2,6 +2,7 @@
 
 mod attach;
 mod attached;
+mod audit;
 mod check;
 mod completions;
 #[cfg(unix)]
@@ -9,13 +10,17 @@ mod csi;
 mod demo;
 mod detach;
 mod disk;
+mod doctor;
 mod exists;
 mod failover;
 mod inspect;
+mod list;
 mod man_pages;
 mod move_disk;
 mod power;
 mod sim;
+mod start;
+pub(crate) mod stop;
 mod why;
 
 use crate::{context::Context, failure::Failure};
@@ -32,16 +37,26 @@ pub(crate) enum Command {
     Attach(attach::Args),
     /// Detach a disk, and wait until the instance no longer holds it
     Detach(detach::Args),
+    /// Power an instance off without asking its guest, and wait until it cannot write
+    Stop(stop::Args),
+    /// Power an instance on, and wait until it runs
+    Start(start::Args),
     /// Show the power and the disks of many instances
     Inspect(inspect::Args),
+    /// List the instances or the disks, with their names and tags
+    List(list::Args),
     /// Show a disk's state, who holds it, and the next safe command
     Disk(disk::Args),
-    /// Move a disk from a stopped or deleted instance to another
+    /// Move a disk from a stopped, deleted or fenced instance to another
     Move(move_disk::Args),
     /// Free the volumes of Kubernetes Nodes whose machines are off
     Failover(failover::Args),
-    /// Say why a Kubernetes pod's volume is stuck, and the next safe step
+    /// Say why the volume of a pod, a claim or a Node is stuck, and the next safe step
     Why(why::Args),
+    /// Find every volume that is stuck, or on which a cluster and its cloud disagree
+    Audit(audit::Args),
+    /// Check the login, its permissions and each Node's identity, and change nothing
+    Doctor(doctor::Args),
     /// Watch a disk move on five simulated clouds; needs no account
     Demo,
     /// Run the contract's safe cases on your own account, with a scratch disk
@@ -65,11 +80,16 @@ impl Command {
             Self::Attached(args) => attached::run(args, context).await,
             Self::Attach(args) => attach::run(args, context).await,
             Self::Detach(args) => detach::run(args, context).await,
+            Self::Stop(args) => stop::run(args, context).await,
+            Self::Start(args) => start::run(args, context).await,
             Self::Inspect(args) => inspect::run(args, context).await,
             Self::Disk(args) => disk::run(args, context).await,
             Self::Move(args) => move_disk::run(args, context).await,
             Self::Failover(args) => failover::run(args, context).await,
             Self::Why(args) => why::run(args, context).await,
+            Self::List(args) => list::run(args, context).await,
+            Self::Audit(args) => audit::run(args, context).await,
+            Self::Doctor(args) => doctor::run(args, context).await,
             Self::Demo => demo::run(context).await,
             Self::Check(args) => check::run(args, context).await,
             #[cfg(unix)]

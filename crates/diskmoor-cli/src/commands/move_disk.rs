@@ -1,10 +1,12 @@
 //! `diskmoor move DISK --to INSTANCE`
 
-use diskmoor::{AttachOptions, DiskId, Error, ErrorKind, InstanceId, VolumeProvider};
-use diskmoor_reconciler::{Move, MoveOptions, Moved};
+use diskmoor::{
+    AttachOptions, DiskId, Error, ErrorKind, InstanceId, PowerOffOptions, VolumeProvider,
+};
+use diskmoor_reconciler::{Grounds, Move, MoveOptions, Moved};
 use serde_json::{Value, json};
 
-use super::attach::attachment_json;
+use super::{attach::attachment_json, stop};
 use crate::{context::Context, failure::Failure, output};
 
 #[derive(clap::Args)]
@@ -17,6 +19,12 @@ pub(crate) struct Args {
     /// Vouch that the holder has unmounted the disk, so that it may be taken from one that runs
     #[arg(long)]
     unmounted: bool,
+    /// Power off a holder that is not yet off, once the target is known to be fit
+    #[arg(long, conflicts_with = "unmounted")]
+    fence: bool,
+    /// Fence the holder even if that erases its local disks, such as an instance store
+    #[arg(long, requires = "fence")]
+    discard_local_data: bool,
     /// Attach it read-only
     #[arg(long)]
     read_only: bool,
@@ -26,16 +34,20 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
-    let provider = context.provider(&[&args.to, &args.disk]).await?;
-    let (disk, to) = (DiskId::from(args.disk), InstanceId::from(args.to));
+    let (provider, to, disk) = context.pair(&args.to, &args.disk).await?;
     let attach = AttachOptions::default().read_only(args.read_only);
-    let options = MoveOptions::default().unmounted(args.unmounted).attach(attach);
+    let power_off = PowerOffOptions::default().discard_local_data(args.discard_local_data);
+    let options = MoveOptions::default()
+        .unmounted(args.unmounted)
+        .attach(attach)
+        .fence(args.fence.then_some(power_off));
     let plan = match Move::plan(&*provider, &disk, &to, &options).await {
         Ok(plan) => plan,
         Err(error) => return Err(refusal(error, &*provider, &disk, &to, options).await),
     };
 
-    let mut steps = Vec::new();
+    let fenced = plan.holder().filter(|(_, grounds)| *grounds == Grounds::Fenced);
+    let mut steps = Vec::from_iter(fenced.map(|(holder, _)| format!("power {holder} off")));
     steps.extend(plan.holder().map(|(holder, why)| format!("detach {disk} from {holder}: {why}")));
     steps.push(format!("attach {disk} to {to}"));
     let mut answer = json!({
@@ -46,13 +58,16 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
         "to": plan.target().as_str(),
     });
     if args.dry_run {
-        let steps =
-            ["would", "then"].iter().zip(steps).map(|(word, step)| format!("{word} {step}"));
+        let steps = ["would", "then", "then"]
+            .iter()
+            .zip(steps)
+            .map(|(word, step)| format!("{word} {step}"));
         return context.answer(answer, output::lines(steps));
     }
 
     let spinner = context.begin_change(&format!("Moving {disk} to {to}"));
-    let Moved { attachment, holder_started, .. } = plan.run(&*provider).await?;
+    let Moved { attachment, holder_started, .. } =
+        plan.run(&*provider).await.map_err(stop::with_advice)?;
     answer["holder_started"] = holder_started.into();
     let from = plan.holder().map(|(holder, why)| format!("{disk} has left {holder}: {why}"));
     let mut lines = Vec::from_iter(from);
@@ -69,7 +84,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
     context.answer(answer, output::lines(lines))
 }
 
-/// Names `--unmounted` if the move could be planned with it.
+/// Names `--unmounted` and `--fence` if only the holder's power is in the way.
 async fn refusal(
     error: Error,
     provider: &dyn VolumeProvider,
@@ -82,6 +97,6 @@ async fn refusal(
         && !options.unmounted
         && Move::plan(provider, disk, to, &options.unmounted(true)).await.is_ok();
     Failure::from(error).with_advice(
-        is_cure.then_some("Once the disk is unmounted on its holder, run this with --unmounted."),
+        is_cure.then_some("Once the disk is unmounted on its holder, run this with --unmounted. If the holder hangs, --fence powers it off."),
     )
 }

@@ -11,7 +11,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(Args { instance }: Args, context: &Context) -> Result<(), Failure> {
-    let provider = context.provider(&[&instance]).await?;
-    let power = provider.power_state(&instance.into()).await?.to_string();
+    let (provider, instance) = context.instance(&instance).await?;
+    let power = provider.power_state(&instance).await?.to_string();
     context.answer(json!({ "power": power }), &power)
 }

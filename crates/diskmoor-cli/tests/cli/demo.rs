@@ -25,6 +25,7 @@ fn the_demo_tells_its_story_on_five_clouds_whatever_the_user_has_set() {
         (" /dev/", 10),
         ("db-2 is unhealthy but keeps data", 5),
         ("db-1 may mount data", 5),
+        ("db-1 is powered off", 5),
     ] {
         assert_eq!(outcome.stdout.matches(line).count(), times, "{}", outcome.stdout);
     }

@@ -15,6 +15,14 @@ use crate::{
         a_dry_run_foresees_the_outcome_and_writes_nothing,
         a_stuck_detach_names_force_where_there_is_one, detach_says_what_it_found,
     },
+    fence_agent::{the_agent_fences_and_tells_the_status, the_agent_never_takes_a_failure_for_off},
+    fleet::{
+        doctor_changes_nothing_and_names_each_cure, lists_show_the_fleet_and_names_stand_for_ids,
+    },
+    power::{
+        check_changes_power_only_with_its_own_flag, move_fences_only_for_a_target_that_is_fit,
+        on_a_lost_host_the_disk_stays, stop_and_start_wait_for_the_cloud,
+    },
     simulated::Simulated,
 };
 
@@ -56,6 +64,14 @@ on_every_cloud!(
     an_account_can_be_pinned,
     check_passes_and_leaves_the_disk_free,
     check_frees_the_disk_after_ctrl_c,
+    check_changes_power_only_with_its_own_flag,
+    stop_and_start_wait_for_the_cloud,
+    move_fences_only_for_a_target_that_is_fit,
+    on_a_lost_host_the_disk_stays,
+    the_agent_fences_and_tells_the_status,
+    the_agent_never_takes_a_failure_for_off,
+    lists_show_the_fleet_and_names_stand_for_ids,
+    doctor_changes_nothing_and_names_each_cure,
 );
 
 fn the_walk_through_holds(cloud: Cloud) {

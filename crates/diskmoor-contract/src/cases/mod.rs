@@ -39,6 +39,8 @@ mod c11_abandoned;
 mod c12_errors;
 mod c13_ids;
 mod c14_secrets;
+mod c15_power_off;
+mod c16_lists;
 mod c17_local;
 mod scene;
 mod waiting;
@@ -60,6 +62,8 @@ pub fn cases() -> Vec<Case> {
         c12_errors::CASES,
         c13_ids::CASES,
         c14_secrets::CASES,
+        c15_power_off::CASES,
+        c16_lists::CASES,
         c17_local::CASES,
     ]
     .concat()

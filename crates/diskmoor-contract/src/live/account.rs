@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, slice, sync::Arc, time::Duration};
 
 use diskmoor_core::{
     AttachOptions, AttachState, DetachOptions, DiskId, DiskStatus, Error, ErrorKind, InstanceId,
-    PowerState, Presence, Result, VolumeProvider,
+    PowerOnOptions, PowerState, Presence, Result, VolumeProvider,
 };
 use tokio::time::sleep;
 
@@ -69,6 +69,16 @@ impl Account {
             sleep(Duration::from_secs(1)).await;
         }
         Ok(self.read().await?.0)
+    }
+
+    pub(super) async fn power(&self, instance: &InstanceId) -> Result<Presence<PowerState>> {
+        self.observer.power_state(instance).await
+    }
+
+    /// Starts the first instance again, through the provider that may still be stopping it.
+    pub(super) async fn restore_power(&self, used: &[Arc<dyn VolumeProvider>]) -> Result<()> {
+        let provider = used.last().unwrap_or(&self.observer);
+        provider.power_on(&self.instances[0], &PowerOnOptions::default()).await
     }
 
     /// Frees the disk from both instances, and from no other.

@@ -20,7 +20,8 @@ const LOGOUT_WAIT: Duration = Duration::from_secs(5);
 
 type MakeProvider = dyn Fn() -> BoxFuture<'static, Result<Arc<dyn VolumeProvider>>> + Send + Sync;
 
-/// A check of a real account. It only reads, unless [`write`](Self::write) is set.
+/// A check of a real account. It only reads, unless [`write`](Self::write) or
+/// [`power`](Self::power) is set.
 ///
 /// ```
 /// use std::{future::pending, sync::Arc};
@@ -44,6 +45,7 @@ pub struct Check {
     pub(super) disk: DiskId,
     pub(super) make_provider: Box<MakeProvider>,
     write: bool,
+    power: bool,
 }
 
 /// What a check is doing.
@@ -54,6 +56,8 @@ pub enum Event<'a> {
     Began(&'static str),
     /// The check was stopped, and is freeing the disk.
     Restoring,
+    /// The check was stopped, and is powering the first instance on again.
+    RestoringPower,
     /// A case has ended, or is skipped.
     Ended(&'a Row),
 }
@@ -80,13 +84,15 @@ pub struct Report {
     pub stopped: bool,
     /// Why the disk may not be free again. No case runs after that.
     pub not_restored: Option<Error>,
+    /// Why the first instance may not run again.
+    pub not_running: Option<Error>,
 }
 
 impl Report {
-    /// Whether the check ran to its end, no case failed, and the disk is free.
+    /// Whether the check ran to its end, no case failed, the disk is free and the instance runs.
     pub fn is_success(&self) -> bool {
         let failed = self.rows.iter().any(|row| matches!(row.outcome, Outcome::Failed(_)));
-        !failed && !self.stopped && self.not_restored.is_none()
+        !failed && !self.stopped && self.not_restored.is_none() && self.not_running.is_none()
     }
 }
 
@@ -102,13 +108,19 @@ impl Check {
         F: Future<Output = Result<Arc<dyn VolumeProvider>>> + Send + 'static,
     {
         let make_provider: Box<MakeProvider> = Box::new(move || make_provider().boxed());
-        Self { instances, disk, make_provider, write: false }
+        Self { instances, disk, make_provider, write: false, power: false }
     }
 
     /// Also runs the cases that attach the disk to the two instances and detach it.
     #[must_use]
     pub fn write(self, write: bool) -> Self {
         Self { write, ..self }
+    }
+
+    /// Also powers the first instance off, without asking its guest, and on again.
+    #[must_use]
+    pub fn power(self, power: bool) -> Self {
+        Self { power, ..self }
     }
 
     /// Runs the cases one by one, and frees the disk after each, however it ended.
@@ -165,7 +177,11 @@ impl Check {
             let outcome = outcome.unwrap_or_else(|| Outcome::Skipped("interrupted".to_owned()));
             let (took, providers) = (began.elapsed(), rig.into_providers());
             if needs != Needs::Reads {
-                let mut restore = std::pin::pin!(account.restore(&providers));
+                let is_power = needs == Needs::Power;
+                let mut restore = match is_power {
+                    true => account.restore_power(&providers).boxed(),
+                    false => account.restore(&providers).boxed(),
+                };
                 let uninterrupted = tokio::select! {
                     biased;
                     () = &mut *stop, if !report.stopped => None,
@@ -176,11 +192,12 @@ impl Check {
                     Some(restored) => restored,
                     None => {
                         report.stopped = true;
-                        tell(Event::Restoring);
+                        tell(if is_power { Event::RestoringPower } else { Event::Restoring });
                         restore.await
                     }
                 };
-                report.not_restored = restored.err();
+                *if is_power { &mut report.not_running } else { &mut report.not_restored } =
+                    restored.err();
             }
             for provider in providers {
                 provider.shutdown(LOGOUT_WAIT).await;
@@ -195,6 +212,9 @@ impl Check {
             _ if report.stopped => "interrupted",
             _ if report.not_restored.is_some() => "the disk is not free",
             Needs::Reads => return None,
+            Needs::Power if !self.power => "it stops an instance, which was not asked for",
+            Needs::Power if !account.first_runs => "the first instance is not running",
+            Needs::Power => return None,
             _ if !self.write => "it writes, which was not asked for",
             Needs::Running if !account.first_runs => "the first instance is not running",
             Needs::Exclusive if account.shareable => "the disk is made for sharing",
@@ -223,6 +243,7 @@ impl fmt::Debug for Check {
             .field("instances", &self.instances)
             .field("disk", &self.disk)
             .field("write", &self.write)
+            .field("power", &self.power)
             .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,8 @@
 //! The contract's cases that are safe on a real account, on two instances and a scratch disk.
 //!
-//! Nothing is created, deleted, stopped or forced, and no other disk is touched. The truth comes
-//! from a second provider, with its own login and no memory of the changes.
+//! Nothing is created, deleted or forced, no other disk is touched, and nothing is stopped unless
+//! [`Check::power`] asks for it. The truth comes from a second provider, with its own login and no
+//! memory of the changes.
 
 mod account;
 mod check;

@@ -9,7 +9,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use diskmoor_core::{AttachState, DiskId, InstanceId, Tuning, VolumeProvider};
+use diskmoor_core::{
+    AttachState, DiskId, InstanceId, PowerState, Presence, Tuning, VolumeProvider,
+};
 
 use super::{Check, account::Account};
 use crate::{Rig, Step, lock, skip};
@@ -59,6 +61,15 @@ impl Rig for LiveRig<'_> {
 
     async fn holders(&self, _: &DiskId) -> Step<BTreeMap<InstanceId, AttachState>> {
         Ok(self.account.holders().await?)
+    }
+
+    /// The check has decided that before it runs the case.
+    async fn allow_power_changes(&self) -> Step {
+        Ok(())
+    }
+
+    async fn power(&self, instance: &InstanceId) -> Step<Presence<PowerState>> {
+        Ok(self.account.power(instance).await?)
     }
 
     async fn instance_spellings(&self, instance: &InstanceId) -> Step<Vec<InstanceId>> {

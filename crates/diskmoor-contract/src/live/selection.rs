@@ -11,6 +11,8 @@ pub(super) enum Needs {
     Running,
     /// Writes, and a disk that is not made for sharing.
     Exclusive,
+    /// It stops and starts the first instance, which must run.
+    Power,
 }
 
 /// Each uses at most two instances and one disk, and no tuning of its own.
@@ -34,6 +36,7 @@ const SAFE: &[(&str, Needs)] = &[
     ("c13_a_malformed_id_in_a_question_is_invalid_input", Needs::Reads),
     ("c13_a_malformed_id_in_a_change_is_invalid_input", Needs::Writes),
     ("c13_an_id_stays_data_in_a_question", Needs::Reads),
+    ("c15_an_instance_is_powered_off_and_on_again", Needs::Power),
 ];
 
 /// The safe cases, those that only read first.

@@ -12,8 +12,9 @@ use diskmoor_core::{
 use tokio::sync::Notify;
 
 use super::{
-    MemoryProvider, MemorySettings, Write,
+    MemoryProvider, MemorySettings, PowerWrite, Write,
     driver::Login,
+    power::Machine,
     world::{Instance, Ties, World},
 };
 use crate::{Fault, Traffic, lock};
@@ -56,8 +57,16 @@ impl MemoryCloud {
     /// Adds a running instance, unless it exists. It can take a disk from any zone.
     pub fn add_instance(&self, id: impl AsRef<str>) -> InstanceId {
         let id = InstanceId::new(id);
-        let new = Instance { power: PowerState::Running, zone: None, disks: Ties::default() };
-        self.world().instances.entry(id.clone()).or_insert(new);
+        let mut world = self.world();
+        let machine = Machine { serial: world.next_number(), ..Machine::default() };
+        let new = Instance {
+            power: PowerState::Running,
+            machine,
+            zone: None,
+            disks: Ties::default(),
+            tags: BTreeMap::new(),
+        };
+        world.instances.entry(id.clone()).or_insert(new);
         id
     }
 
@@ -93,7 +102,20 @@ impl MemoryCloud {
         Ok(())
     }
 
+    /// Gives `instance` a tag. In a list, its name is its ID.
+    pub fn tag_instance(&self, instance: &InstanceId, key: &str, value: &str) -> Result<()> {
+        self.world().instance(instance)?.tags.insert(key.to_owned(), value.to_owned());
+        Ok(())
+    }
+
+    /// The same for `disk`.
+    pub fn tag_disk(&self, disk: &DiskId, key: &str, value: &str) -> Result<()> {
+        self.world().disk(disk)?.tags.insert(key.to_owned(), value.to_owned());
+        Ok(())
+    }
+
     /// Sets the power of `instance`. Disks can be attached and detached in every state.
+    /// [`Unknown`](PowerState::Unknown) is a lost host, on which a stop never ends.
     pub fn set_power(&self, instance: &InstanceId, power: PowerState) -> Result<()> {
         self.world().instance(instance)?.power = power;
         Ok(())
@@ -165,7 +187,7 @@ impl MemoryCloud {
         self.0.fault_ended.notify_waiters();
     }
 
-    /// Keeps attaches and detaches from finishing.
+    /// Keeps attaches, detaches, stops and starts from finishing.
     pub fn hold_operations(&self) {
         self.world().holding = true;
     }
@@ -195,9 +217,14 @@ impl MemoryCloud {
         self.world().traffic
     }
 
-    /// The writes since the last call, oldest first. Only the latest 16,384 are kept.
+    /// The writes about disks since the last call, oldest first. Only the latest 16,384 are kept.
     pub fn take_writes(&self) -> Vec<Write> {
         self.world().writes.drain(..).collect()
+    }
+
+    /// The same for the stops and starts that the cloud has accepted.
+    pub fn take_power_writes(&self) -> Vec<PowerWrite> {
+        self.world().power_writes.drain(..).collect()
     }
 
     pub(super) fn world(&self) -> MutexGuard<'_, World> {

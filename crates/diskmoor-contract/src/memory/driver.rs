@@ -5,23 +5,24 @@ use std::{collections::BTreeMap, time::Duration};
 use async_trait::async_trait;
 use diskmoor_core::{
     AttachState, Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId, InstanceStatus,
-    PowerState, Presence, Result, Scope, Tuning,
+    ListedDisk, ListedInstance, PowerState, Presence, Result, Scope, Tuning,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskRead, Driver, Engine, Goal, Link, Profile, Progress, Purpose,
-    Schedule, SharedReads,
+    Calls, Change, Charge, DiskMatches, DiskRead, Driver, Engine, Goal, InstanceMatches, Link,
+    PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
 };
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Action, MemoryCloud, Write,
-    world::{Ticket, World, check_zones, refusal},
+    world::{InstanceRead, Ticket, World, check_zones, refusal},
 };
 use crate::Fault;
 
 /// A provider for a [`MemoryCloud`], which makes them. Clones share their state.
 ///
-/// Its name is `memory`. It has read-only attachments, shared disks and a forced detach.
+/// Its name is `memory`. It has read-only attachments, shared disks, a forced detach and power
+/// control.
 #[derive(Clone, Debug)]
 pub struct MemoryProvider(Engine<MemoryDriver>);
 
@@ -57,7 +58,7 @@ impl MemoryDriver {
     /// `about` has the IDs of the instances or disks that the request names.
     async fn exchange<T>(
         &self,
-        write: Option<Action>,
+        write: Option<Kind>,
         about: &[impl AsRef<str> + Sync],
         serve: impl FnOnce(&mut World, Result<()>) -> Result<T>,
     ) -> Result<T> {
@@ -67,7 +68,7 @@ impl MemoryDriver {
                 let mut world = self.cloud.world();
                 world.traffic.requests += 1;
                 world.traffic.writes += u64::from(write.is_some());
-                world.traffic.forced += u64::from(write == Some(Action::ForceDetach));
+                world.traffic.forced += u64::from(write == Some(Kind::Disk(Action::ForceDetach)));
                 let is_stalled = about.iter().any(|id| world.stalled.contains(id.as_ref()));
                 (world.traffic.requests, is_stalled || world.has(Fault::Silence))
             };
@@ -122,6 +123,11 @@ impl MemoryDriver {
         self.calls.read(call, &[], || self.exchange(None, about, serve)).await
     }
 
+    async fn progress(&self, ticket: &Ticket) -> Result<Progress> {
+        let serve = |_: &mut World| Ok(ticket.get().cloned().unwrap_or(Progress::Pending));
+        self.read("poll", &[] as &[&str], serve).await
+    }
+
     async fn list<K: AsRef<str> + Clone + Ord + Sync, V>(
         &self,
         call: &'static str,
@@ -155,15 +161,29 @@ impl MemoryDriver {
             let (at, power, accepted) = (Instant::now(), world.power(instance), answer.is_ok());
             let (instance, disk) = (instance.clone(), disk.clone());
             world.note(Write { at, action, instance, disk, power, accepted });
-            if accepted && world.end(Fault::LoseNextReply) {
-                let lost = Error::new(ErrorKind::Unavailable, "the connection closed");
-                return Err(lost.with_may_have_happened(true));
-            }
-            answer
+            reply(world, answer)
         };
         let call = if action == Action::Attach { "attach" } else { "detach" };
-        self.calls.write(call, &[], self.exchange(Some(action), &[instance], serve)).await
+        self.calls
+            .write(call, &[], self.exchange(Some(Kind::Disk(action)), &[instance], serve))
+            .await
     }
+}
+
+/// What a write is about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Disk(Action),
+    Power,
+}
+
+/// The answer to a write as it arrives, unless its reply is to be lost.
+fn reply<T>(world: &mut World, answer: Result<T>) -> Result<T> {
+    if answer.is_ok() && world.end(Fault::LoseNextReply) {
+        let lost = Error::new(ErrorKind::Unavailable, "the connection closed");
+        return Err(lost.with_may_have_happened(true));
+    }
+    answer
 }
 
 pub(super) fn request_id(number: u64) -> String {
@@ -189,15 +209,18 @@ fn bare<'a>(what: &str, text: &'a str) -> Result<&'a str> {
 
 #[async_trait]
 impl Driver for MemoryDriver {
-    type Instance = InstanceStatus;
+    type Instance = InstanceRead;
     type Disk = DiskStatus;
     type Operation = Ticket;
+    type PowerOperation = Ticket;
 
     fn profile(&self) -> Profile {
         let mut capabilities = Capabilities::default();
         capabilities.read_only = true;
         capabilities.shared = true;
         capabilities.force_detach = true;
+        capabilities.power_control = true;
+        capabilities.listing = true;
         let settings = self.cloud.world().settings.clone();
         let quickest = settings.attach_time.min(settings.detach_time);
         let interval = (quickest / 4).clamp(Duration::from_millis(10), Duration::from_millis(500));
@@ -235,7 +258,7 @@ impl Driver for MemoryDriver {
         Ok(if id == disk.as_str() { disk.clone() } else { id.into() })
     }
 
-    async fn read_instance(&self, id: &InstanceId, _: Purpose) -> Result<Presence<InstanceStatus>> {
+    async fn read_instance(&self, id: &InstanceId, _: Purpose) -> Result<Presence<InstanceRead>> {
         self.read("read_instance", &[id], |world| Ok(world.read_instance(id))).await
     }
 
@@ -243,7 +266,7 @@ impl Driver for MemoryDriver {
         &self,
         ids: &[InstanceId],
         _: Purpose,
-    ) -> Result<BTreeMap<InstanceId, Presence<InstanceStatus>>> {
+    ) -> Result<BTreeMap<InstanceId, Presence<InstanceRead>>> {
         self.list("list_instances", ids, World::read_instance).await
     }
 
@@ -259,11 +282,54 @@ impl Driver for MemoryDriver {
         self.list("list_disks", ids, World::read_disk).await
     }
 
-    fn power(&self, instance: &InstanceStatus) -> PowerState {
+    async fn all_instances(&self, matches: &mut InstanceMatches) -> Result<()> {
+        let ids = self
+            .read("all_instances", &[] as &[&str], |world| {
+                Ok(Vec::from_iter(world.instances.keys().cloned()))
+            })
+            .await?;
+        let read = |world: &mut World, id: &InstanceId| {
+            let found = world.instances.get(id)?;
+            let mut listed = ListedInstance::new(id.clone(), found.power);
+            (listed.name, listed.zone) = (Some(id.to_string()), found.zone.clone());
+            listed.tags.clone_from(&found.tags);
+            Some(listed)
+        };
+        self.list("all_instances", &ids, read)
+            .await?
+            .into_values()
+            .flatten()
+            .for_each(|it| matches.add(it));
+        Ok(())
+    }
+
+    async fn all_disks(&self, matches: &mut DiskMatches) -> Result<()> {
+        let ids = self
+            .read("all_disks", &[] as &[&str], |world| {
+                Ok(Vec::from_iter(world.disks.keys().cloned()))
+            })
+            .await?;
+        let read = |world: &mut World, id: &DiskId| {
+            let mut listed = ListedDisk::from(world.read_disk(id).present()?);
+            (listed.name, listed.tags) = (Some(id.to_string()), world.disks.get(id)?.tags.clone());
+            Some(listed)
+        };
+        self.list("all_disks", &ids, read)
+            .await?
+            .into_values()
+            .flatten()
+            .for_each(|it| matches.add(it));
+        Ok(())
+    }
+
+    fn power(&self, InstanceRead { status: instance, .. }: &InstanceRead) -> PowerState {
         instance.power
     }
 
-    fn instance_status(&self, instance: &InstanceStatus) -> Result<InstanceStatus> {
+    fn instance_status(
+        &self,
+        InstanceRead { status: instance, .. }: &InstanceRead,
+    ) -> Result<InstanceStatus> {
         Ok(instance.clone())
     }
 
@@ -273,7 +339,7 @@ impl Driver for MemoryDriver {
 
     fn link(
         &self,
-        instance: &InstanceStatus,
+        InstanceRead { status: instance, .. }: &InstanceRead,
         disk: &DiskId,
         _: DiskRead<'_, DiskStatus>,
     ) -> Result<Link> {
@@ -286,19 +352,23 @@ impl Driver for MemoryDriver {
         })
     }
 
-    fn admit(&self, instance: &InstanceStatus, change: &Change<Self>) -> Result<()> {
+    fn admit(
+        &self,
+        InstanceRead { status: instance, .. }: &InstanceRead,
+        change: &Change<Self>,
+    ) -> Result<()> {
         let attached = change.read.as_deref().filter(|_| change.goal.is_attach());
         let zone = attached.and_then(|disk| disk.zones.first());
         check_zones(instance.zone.as_deref(), zone.map(String::as_str))
     }
 
-    fn write_charges(&self, _: &InstanceStatus, _: &[Change<Self>]) -> Vec<Charge> {
+    fn write_charges(&self, _: &InstanceRead, _: &[Change<Self>]) -> Vec<Charge> {
         Vec::new()
     }
 
     async fn send(
         &self,
-        instance: &InstanceStatus,
+        InstanceRead { status: instance, .. }: &InstanceRead,
         changes: &mut [Change<Self>],
     ) -> Result<Option<Ticket>> {
         let [Change { disk, goal, .. }] = &*changes else {
@@ -317,10 +387,34 @@ impl Driver for MemoryDriver {
     }
 
     async fn poll(&self, ticket: &mut Ticket, _: &dyn SharedReads<Self>) -> Result<Progress> {
-        self.read("poll", &[] as &[&str], |_| {
-            Ok(ticket.get().cloned().unwrap_or(Progress::Pending))
-        })
-        .await
+        self.progress(ticket).await
+    }
+
+    fn machine_id(&self, read: &InstanceRead) -> Option<String> {
+        Some(read.machine.serial.to_string())
+    }
+
+    async fn admit_power(&self, read: &InstanceRead, goal: PowerGoal) -> Result<()> {
+        if read.machine.has_local_disk { goal.check_erasing("its local disk") } else { Ok(()) }
+    }
+
+    async fn send_power(
+        &self,
+        read: &InstanceRead,
+        goal: PowerGoal,
+        _: u128,
+    ) -> Result<Option<Ticket>> {
+        let id = &read.status.id;
+        let serve = |world: &mut World, admitted: Result<()>| {
+            let answer = admitted.and_then(|()| world.begin_power(id, goal.is_off()));
+            reply(world, answer)
+        };
+        let call = if goal.is_off() { "stop" } else { "start" };
+        self.calls.write(call, &[], self.exchange(Some(Kind::Power), &[id], serve)).await.map(Some)
+    }
+
+    async fn poll_power(&self, ticket: &mut Ticket) -> Result<Progress> {
+        self.progress(ticket).await
     }
 
     async fn clear_leftover(&self, instance: &InstanceId, disk: &DiskStatus) -> Result<()> {

@@ -25,12 +25,14 @@
 
 mod cloud;
 mod driver;
+mod power;
 mod rig;
 mod settings;
 mod world;
 
 pub use cloud::MemoryCloud;
 pub use driver::MemoryProvider;
+pub use power::PowerWrite;
 pub use rig::MemoryRig;
 pub use settings::MemorySettings;
 pub use world::{Action, Write};

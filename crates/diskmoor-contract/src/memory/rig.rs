@@ -10,13 +10,15 @@ use std::{
 };
 
 use async_trait::async_trait;
-use diskmoor_core::{AttachState, DiskId, InstanceId, PowerState, Tuning, VolumeProvider};
+use diskmoor_core::{
+    AttachState, DiskId, InstanceId, PowerState, Presence, Tuning, VolumeProvider,
+};
 
 use super::{
     MemoryCloud, MemoryProvider,
     driver::{Login, request_id},
 };
-use crate::{Condition, Fault, Record, Rig, Setup, Step, Traffic, fail, skip};
+use crate::{Condition, Fault, Quirk, Record, Rig, Setup, Step, Traffic, fail, skip};
 
 type Wrap = dyn Fn(MemoryProvider) -> Arc<dyn VolumeProvider> + Send + Sync;
 
@@ -26,6 +28,8 @@ pub struct MemoryRig {
     made: AtomicU64,
     wrap: Box<Wrap>,
     secrets: Vec<String>,
+    allows_power_changes: bool,
+    allows_listing: bool,
 }
 
 impl fmt::Debug for MemoryRig {
@@ -38,16 +42,39 @@ impl MemoryRig {
     /// A rig for one case. Faults reach the whole cloud, so give each case its own.
     pub fn new(cloud: MemoryCloud) -> Self {
         let wrap: Box<Wrap> = Box::new(|provider| Arc::new(provider));
-        Self { cloud, made: AtomicU64::new(0), wrap, secrets: Vec::new() }
+        Self {
+            cloud,
+            made: AtomicU64::new(0),
+            wrap,
+            secrets: Vec::new(),
+            allows_power_changes: true,
+            allows_listing: true,
+        }
     }
 
     /// Tests a layer of your own, such as a cache, that `wrap` puts around each provider.
+    ///
+    /// The cases of clauses 15 and 16 are then skipped, unless
+    /// [`with_power_changes`](Self::with_power_changes) and [`with_listing`](Self::with_listing) follow.
     #[must_use]
     pub fn wrapping<P: VolumeProvider + 'static>(
         self,
         wrap: impl Fn(MemoryProvider) -> P + Send + Sync + 'static,
     ) -> Self {
-        Self { wrap: Box::new(move |provider| Arc::new(wrap(provider))), ..self }
+        let wrap: Box<Wrap> = Box::new(move |provider| Arc::new(wrap(provider)));
+        Self { wrap, allows_power_changes: false, allows_listing: false, ..self }
+    }
+
+    /// Says that such a layer passes `power_off` and `power_on` on, so that clause 15 is tested.
+    #[must_use]
+    pub fn with_power_changes(self) -> Self {
+        Self { allows_power_changes: true, ..self }
+    }
+
+    /// Says that such a layer passes the two lists on, so that clause 16 is tested.
+    #[must_use]
+    pub fn with_listing(self) -> Self {
+        Self { allows_listing: true, ..self }
     }
 
     /// Names a secret that such a layer holds.
@@ -195,6 +222,50 @@ impl Rig for MemoryRig {
 
     async fn inject(&self, fault: Fault) -> Step {
         self.cloud.inject(fault).or_else(skip)
+    }
+
+    async fn allow_listing(&self) -> Step {
+        if self.allows_listing {
+            Ok(())
+        } else {
+            skip("the layer under test has not opted in with `with_listing`")
+        }
+    }
+
+    async fn tag_instance(&self, instance: &InstanceId, key: &str, value: &str) -> Step {
+        Ok(self.cloud.tag_instance(instance, key, value)?)
+    }
+
+    async fn tag_disk(&self, disk: &DiskId, key: &str, value: &str) -> Step {
+        Ok(self.cloud.tag_disk(disk, key, value)?)
+    }
+
+    async fn allow_power_changes(&self) -> Step {
+        if !self.allows_power_changes {
+            return skip("the layer under test has not opted in with `with_power_changes`");
+        }
+        Ok(())
+    }
+
+    async fn power(&self, instance: &InstanceId) -> Step<Presence<PowerState>> {
+        Ok(self.cloud.power(instance))
+    }
+
+    async fn add_quirk(&self, instance: &InstanceId, quirk: Quirk) -> Step {
+        let mut world = self.cloud.world();
+        let instance = world.instance(instance)?;
+        match quirk {
+            Quirk::HungGuest => return skip("the in-memory cloud has no guests"),
+            Quirk::LostHost => instance.power = PowerState::Unknown,
+            Quirk::LocalDisk => instance.machine.has_local_disk = true,
+            Quirk::Unstoppable => instance.machine.is_unstoppable = true,
+        }
+        Ok(())
+    }
+
+    async fn replace_machine(&self, instance: &InstanceId) -> Step {
+        self.cloud.delete_instance(instance)?;
+        self.restore_instance(instance).await
     }
 
     async fn allow_hangs(&self) -> Step {

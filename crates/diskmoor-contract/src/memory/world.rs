@@ -12,13 +12,16 @@ use diskmoor_core::{
 use diskmoor_engine::Progress;
 use tokio::time::Instant;
 
-use super::MemorySettings;
+use super::{
+    MemorySettings, PowerWrite,
+    power::{Machine, PowerOperation},
+};
 use crate::{Fault, Traffic};
 
 /// How many writes are kept for a reader who does not come.
-const WRITES_KEPT: usize = 16_384;
+pub(super) const WRITES_KEPT: usize = 16_384;
 
-/// A write that reached the cloud.
+/// A write about a disk that reached the cloud.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Write {
@@ -124,8 +127,16 @@ fn put<K: Clone + Ord>(ties: &mut BTreeMap<K, Tie>, key: &K, tie: Option<Tie>) -
 #[derive(Debug)]
 pub(super) struct Instance {
     pub(super) power: PowerState,
+    pub(super) machine: Machine,
     pub(super) zone: Option<String>,
     pub(super) disks: Ties<DiskId>,
+    pub(super) tags: BTreeMap<String, String>,
+}
+
+/// What a read shows of an instance.
+pub(super) struct InstanceRead {
+    pub(super) status: InstanceStatus,
+    pub(super) machine: Machine,
 }
 
 #[derive(Debug, Default)]
@@ -133,6 +144,7 @@ pub(super) struct Disk {
     pub(super) shareable: bool,
     pub(super) zone: Option<String>,
     pub(super) holders: Ties<InstanceId>,
+    pub(super) tags: BTreeMap<String, String>,
 }
 
 #[derive(Debug)]
@@ -159,9 +171,12 @@ pub(super) struct World {
     pub(super) holding: bool,
     pub(super) traffic: Traffic,
     pub(super) writes: VecDeque<Write>,
+    pub(super) power_writes: VecDeque<PowerWrite>,
     /// By due time and number.
+    pub(super) power_operations: BTreeMap<(Instant, u64), PowerOperation>,
+    /// The same.
     operations: BTreeMap<(Instant, u64), Operation>,
-    operations_begun: u64,
+    last_number: u64,
 }
 
 impl World {
@@ -177,9 +192,17 @@ impl World {
             holding: false,
             traffic: Traffic::default(),
             writes: VecDeque::new(),
+            power_writes: VecDeque::new(),
+            power_operations: BTreeMap::new(),
             operations: BTreeMap::new(),
-            operations_begun: 0,
+            last_number: 0,
         }
+    }
+
+    /// A number that has not been given out before.
+    pub(super) fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
     }
 
     pub(super) fn has(&self, fault: Fault) -> bool {
@@ -195,6 +218,9 @@ impl World {
 
     /// Finishes the operations that are due. Every access begins with this, so no task is needed.
     pub(super) fn catch_up(&mut self) {
+        if !self.holding {
+            self.finish_power_operations();
+        }
         while !self.holding
             && let Some(next) = self.operations.first_entry()
             && next.key().0 <= Instant::now()
@@ -289,8 +315,7 @@ impl World {
 
     /// An operation that `aborts` an attach cannot fail: there is no state to fall back on.
     fn begin(&mut self, instance: &InstanceId, disk: &DiskId, tie: Tie, aborts: bool) -> Ticket {
-        self.operations_begun += 1;
-        let number = self.operations_begun;
+        let number = self.next_number();
         self.set_tie(instance, disk, Some(Tie { operation: number, ..tie }));
         if self.hang_next.remove(disk) {
             return Ticket::default();
@@ -319,7 +344,7 @@ impl World {
             .then(|| Instant::now() + self.settings.stale_window.mul_f64(self.chance.f64()))
     }
 
-    pub(super) fn read_instance(&mut self, id: &InstanceId) -> Presence<InstanceStatus> {
+    pub(super) fn read_instance(&mut self, id: &InstanceId) -> Presence<InstanceRead> {
         let horizon = self.horizon();
         let Some(instance) = self.instances.get(id) else { return Presence::Gone };
         let mut status = InstanceStatus::new(id.clone(), instance.power, instance.power.as_str());
@@ -330,7 +355,7 @@ impl World {
             entry.attachment = (tie.state == AttachState::Attached).then(|| tie.attachment());
             status.disks.insert(disk, entry);
         }
-        Presence::Present(status)
+        Presence::Present(InstanceRead { status, machine: instance.machine })
     }
 
     pub(super) fn read_disk(&mut self, id: &DiskId) -> Presence<DiskStatus> {

@@ -10,8 +10,9 @@ use std::{
 use diskmoor_contract::memory::{MemoryCloud, MemoryProvider};
 use diskmoor_core::{
     AttachOptions, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, Error, ErrorKind,
-    InstanceId, InstanceStatus, PowerState, Presence, Result, Scope, ShutdownReport,
-    VolumeProvider, async_trait,
+    InstanceId, InstanceStatus, ListOptions, ListedDisk, ListedInstance, PowerOffOptions,
+    PowerOnOptions, PowerState, Presence, Result, Scope, ShutdownReport, VolumeProvider,
+    async_trait,
 };
 
 pub(crate) const PASSWORD: &str = "correct-horse-battery-staple";
@@ -46,6 +47,13 @@ pub(crate) enum Flaw {
     PrintsItsPassword,
     QuotesItsPasswordInErrors,
     LogsItsPassword,
+    TakesAnAcceptedStopForDone,
+    DeletesToStop,
+    AlwaysDiscardsLocalData,
+    StopsWhateverHasTheName,
+    QueuesItsPowerOff,
+    TakesAFailedListForEmpty,
+    IgnoresTags,
     ReadsOneAtATime,
     ChangesOneAtATime,
 }
@@ -196,6 +204,7 @@ impl VolumeProvider for Flawed {
         options: &AttachOptions,
     ) -> Result<Attachment> {
         let _turn = self.take_turn(Flaw::ChangesOneAtATime).await;
+        let _before_power_off = self.take_turn(Flaw::QueuesItsPowerOff).await;
         let mut options = options.clone();
         let listed = self.cloud.disks(instance);
         match self.flaw {
@@ -259,6 +268,48 @@ impl VolumeProvider for Flawed {
             _ => {}
         }
         self.inner.detach(&instance, disk, &options).await
+    }
+
+    async fn power_off(
+        &self,
+        instance: &InstanceId,
+        options: &PowerOffOptions,
+    ) -> Result<Presence<PowerState>> {
+        let _turn = self.take_turn(Flaw::QueuesItsPowerOff).await;
+        let mut options = options.clone();
+        match self.flaw {
+            Flaw::TakesAnAcceptedStopForDone => options.timeout = Some(Duration::from_secs(1)),
+            Flaw::DeletesToStop => self.cloud.delete_instance(instance)?,
+            Flaw::AlwaysDiscardsLocalData => options.discard_local_data = true,
+            _ => {}
+        }
+        match (self.inner.power_off(instance, &options).await, self.flaw) {
+            (Err(_), Flaw::TakesAnAcceptedStopForDone) => {
+                Ok(Presence::Present(PowerState::Stopped))
+            }
+            (Err(_), Flaw::StopsWhateverHasTheName) => {
+                self.inner.power_off(instance, &options).await
+            }
+            (result, _) => result,
+        }
+    }
+
+    async fn power_on(&self, instance: &InstanceId, options: &PowerOnOptions) -> Result<()> {
+        self.inner.power_on(instance, options).await
+    }
+
+    async fn list_instances(&self, options: &ListOptions) -> Result<Vec<ListedInstance>> {
+        let listed = self.inner.list_instances(options).await;
+        if self.flaw == Flaw::TakesAFailedListForEmpty {
+            Ok(listed.unwrap_or_default())
+        } else {
+            listed
+        }
+    }
+
+    async fn list_disks(&self, options: &ListOptions) -> Result<Vec<ListedDisk>> {
+        let all = ListOptions::default();
+        self.inner.list_disks(if self.flaw == Flaw::IgnoresTags { &all } else { options }).await
     }
 
     async fn shutdown(&self, timeout: Duration) -> ShutdownReport {

@@ -50,11 +50,14 @@ impl Account {
             assert_eq!(self.cloud.holders(&self.scratch), [].into());
             assert!(self.cloud.holders(&self.data).contains_key(&self.instances[0]));
         }
+        assert_eq!(self.cloud.take_power_writes(), []);
         for write in self.cloud.take_writes() {
             assert!(write.disk == self.scratch && write.action != Action::ForceDetach, "{write:?}");
         }
     }
 }
+
+const NO_POWER_FLAG: &str = "it stops an instance, which was not asked for";
 
 fn reasons(report: &Report) -> Vec<&str> {
     let mut reasons: Vec<_> = report.rows.iter().filter_map(|row| row.outcome.reason()).collect();
@@ -67,7 +70,7 @@ pub(crate) async fn by_default_it_only_reads() -> Step {
     let report = account.check().run(pending(), |_| {}).await?;
     assert!(report.is_success(), "{report:#?}");
     assert_eq!(report.rows[0].outcome, Outcome::Passed);
-    assert_eq!(reasons(&report), ["it writes, which was not asked for"]);
+    assert_eq!(reasons(&report), ["it writes, which was not asked for", NO_POWER_FLAG]);
     assert_eq!(account.cloud.traffic().writes, 0);
     Ok(())
 }
@@ -76,7 +79,7 @@ pub(crate) async fn with_writes_every_case_passes_and_the_disk_ends_free() -> St
     let (account, mut told) = (Account::new()?, 0);
     let count = |event: Event<'_>| told += usize::from(matches!(event, Event::Ended(_)));
     let report = account.check().write(true).run(pending(), count).await?;
-    assert!(report.is_success() && reasons(&report).is_empty(), "{report:#?}");
+    assert!(report.is_success() && reasons(&report) == [NO_POWER_FLAG], "{report:#?}");
     assert_eq!(told, report.rows.len());
     assert!(report.rows.iter().any(|row| row.took >= slow().attach_time));
     account.is_as_it_was().await;
@@ -88,7 +91,7 @@ pub(crate) async fn a_case_that_does_not_fit_the_account_is_skipped() -> Step {
     account.cloud.set_power(&account.instances[0], PowerState::Stopped)?;
     account.cloud.add_shared_disk("scratch");
     let check = account.check_of(["one", "two", "scratch"], Flaw::None);
-    let report = check.write(true).run(pending(), |_| {}).await?;
+    let report = check.write(true).power(true).run(pending(), |_| {}).await?;
     let expected = [
         "the first instance was named by its plain ID",
         "the disk was named by its plain ID",
@@ -194,5 +197,25 @@ pub(crate) async fn a_disk_that_someone_else_took_is_left_to_them() -> Step {
     let report = account.check().write(true).run(pending(), take).await?;
     assert_eq!(report.not_restored.expect("it is held").holders(), ["three".into()]);
     assert!(account.cloud.holders(&account.scratch).contains_key(&third));
+    Ok(())
+}
+
+pub(crate) async fn the_first_instance_ends_running_whenever_a_power_check_is_stopped() -> Step {
+    let (account, start) = (Account::new()?, Instant::now());
+    let report = account.check().power(true).run(pending(), |_| {}).await?;
+    let whole = start.elapsed();
+    assert!(report.is_success(), "{report:#?}");
+    let sent = account.cloud.take_power_writes().into_iter().map(|it| (it.instance, it.state));
+    let expected = [PowerState::Stopping, PowerState::Starting];
+    assert!(sent.eq(expected.map(|state| (account.instances[0].clone(), state))));
+    account.is_as_it_was().await;
+    for step in 1..24 {
+        let account = Account::new()?;
+        let report = account.check().power(true).run(sleep(whole * step / 25), |_| {}).await?;
+        assert!(report.stopped && report.not_running.is_none(), "at step {step}: {report:#?}");
+        sleep(Duration::from_secs(600)).await;
+        let power = account.cloud.power(&account.instances[0]);
+        assert_eq!(power.present(), Some(PowerState::Running), "at step {step}");
+    }
     Ok(())
 }

@@ -29,7 +29,7 @@ fn main() -> ExitCode {
     let suite = on_paused_clock!(suite, runner: [
         names_are_unique_and_show_the_clause,
         a_minimal_rig_passes_or_skips_with_a_reason,
-        clause_17_asks_nothing_of_a_rig_that_has_not_opted_in,
+        clauses_15_and_17_ask_nothing_of_a_rig_that_has_not_opted_in,
         a_mishap_fails_the_case_and_the_rig_still_cleans_up,
     ]);
     let suite = on_paused_clock!(suite, memory: [
@@ -51,6 +51,7 @@ fn main() -> ExitCode {
         a_stop_waits_for_a_write_that_the_cloud_does_not_show_yet,
         a_disk_that_cannot_be_freed_is_reported_and_ends_the_check,
         a_disk_that_someone_else_took_is_left_to_them,
+        the_first_instance_ends_running_whenever_a_power_check_is_stopped,
     ]);
     // On a paused clock, hours pass in moments.
     mutants::add_to(suite).deadline(Duration::from_secs(48 * 3600)).run()

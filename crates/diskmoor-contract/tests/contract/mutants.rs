@@ -41,12 +41,21 @@ const CAUGHT_BY: &[(Flaw, &str)] = &[
     (Flaw::PrintsItsPassword, "c14_no_secret_is_in_debug_output"),
     (Flaw::QuotesItsPasswordInErrors, "c14_no_secret_is_in_errors"),
     (Flaw::LogsItsPassword, "c14_no_secret_is_in_logs"),
+    (Flaw::TakesAnAcceptedStopForDone, "c15_a_lost_host_is_an_error_that_may_have_happened"),
+    (Flaw::DeletesToStop, "c15_power_off_keeps_the_instance_and_its_disks"),
+    (Flaw::AlwaysDiscardsLocalData, "c15_local_disks_are_erased_only_on_request"),
+    (Flaw::StopsWhateverHasTheName, "c15_a_new_machine_of_the_same_name_is_spared"),
+    (Flaw::QueuesItsPowerOff, "c15_power_off_overtakes_a_hung_attach"),
+    (Flaw::TakesAFailedListForEmpty, "c16_a_failed_page_is_not_left_out"),
+    (Flaw::IgnoresTags, "c16_a_tag_or_a_name_selects_disks"),
     (Flaw::ReadsOneAtATime, "c17_a_hung_zone_delays_no_question_about_another"),
     (Flaw::ChangesOneAtATime, "c17_a_hung_attach_does_not_pin_another_disk"),
 ];
 
 pub(crate) fn add_to(suite: Suite) -> Suite {
-    let suite = suite.test("mutants::every_clause_has_one", every_clause_has_one);
+    let suite = suite
+        .test("mutants::every_clause_has_one", every_clause_has_one)
+        .test("mutants::a_layer_opts_in_to_power_changes", a_layer_opts_in_to_power_changes);
     CAUGHT_BY.iter().fold(suite, |suite, &(flaw, name)| {
         suite.test(&format!("mutants::{}_catches_{flaw:?}", &name[..3]), move || caught(flaw, name))
     })
@@ -54,7 +63,7 @@ pub(crate) fn add_to(suite: Suite) -> Suite {
 
 async fn every_clause_has_one() -> Step {
     let clauses: BTreeSet<_> = CAUGHT_BY.iter().map(|(_, name)| case(name).clause()).collect();
-    assert_eq!(clauses, (1..=14).chain([17]).collect());
+    assert_eq!(clauses, (1..=17).collect());
     Ok(())
 }
 
@@ -68,10 +77,23 @@ async fn caught(flaw: Flaw, name: &str) -> Step {
     Ok(())
 }
 
+async fn a_layer_opts_in_to_power_changes() -> Step {
+    let rig = MemoryRig::new(MemoryCloud::default()).wrapping(|inner| inner);
+    let outcome = case("c15_an_instance_is_powered_off_and_on_again").run(&rig).await;
+    assert!(matches!(outcome, Outcome::Skipped(_)), "{outcome:?}");
+    Ok(())
+}
+
 async fn run(flaw: Flaw, name: &str) -> Outcome {
     let cloud = MemoryCloud::new(slow());
     let rig = MemoryRig::new(cloud.clone()).secret(PASSWORD);
-    case(name).run(&rig.wrapping(move |inner| Flawed::new(flaw, inner, cloud.clone()))).await
+    case(name)
+        .run(
+            &rig.wrapping(move |inner| Flawed::new(flaw, inner, cloud.clone()))
+                .with_power_changes()
+                .with_listing(),
+        )
+        .await
 }
 
 fn case(name: &str) -> Case {

@@ -83,8 +83,8 @@ pub(crate) async fn a_minimal_rig_passes_or_skips_with_a_reason() -> Step {
     Ok(())
 }
 
-pub(crate) async fn clause_17_asks_nothing_of_a_rig_that_has_not_opted_in() -> Step {
-    for case in cases().into_iter().filter(|case| case.clause() == 17) {
+pub(crate) async fn clauses_15_and_17_ask_nothing_of_a_rig_that_has_not_opted_in() -> Step {
+    for case in cases().into_iter().filter(|case| matches!(case.clause(), 15 | 17)) {
         let cloud = MemoryCloud::default();
         // Building a provider would panic, and anything made would show in the cloud.
         let rig = Minimal { full: MemoryRig::new(cloud.clone()), ..Minimal::new(Mishap::Panic) };

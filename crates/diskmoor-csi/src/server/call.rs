@@ -13,8 +13,12 @@ pub(super) type Answer<T> = Result<Response<T>, tonic::Status>;
 const LARGEST_MARGIN: Duration = Duration::from_millis(250);
 
 /// The calls that ask the cloud, and so can end with any code.
-const CLOUD_CALLS: [&str; 3] =
-    ["ControllerPublishVolume", "ControllerUnpublishVolume", "ValidateVolumeCapabilities"];
+const CLOUD_CALLS: [&str; 4] = [
+    "ListVolumes",
+    "ControllerPublishVolume",
+    "ControllerUnpublishVolume",
+    "ValidateVolumeCapabilities",
+];
 const LOCAL_CALLS: [&str; 4] =
     ["ControllerGetCapabilities", "GetPluginInfo", "GetPluginCapabilities", "Probe"];
 

@@ -248,6 +248,42 @@ pub mod validate_volume_capabilities_response {
         pub volume_capabilities: ::prost::alloc::vec::Vec<super::VolumeCapability>,
     }
 }
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Volume {
+    #[prost(int64, tag = "1")]
+    pub capacity_bytes: i64,
+    #[prost(string, tag = "2")]
+    pub volume_id: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListVolumesRequest {
+    #[prost(int32, tag = "1")]
+    pub max_entries: i32,
+    #[prost(string, tag = "2")]
+    pub starting_token: ::prost::alloc::string::String,
+}
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListVolumesResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub entries: ::prost::alloc::vec::Vec<list_volumes_response::Entry>,
+    #[prost(string, tag = "2")]
+    pub next_token: ::prost::alloc::string::String,
+}
+/// Nested message and enum types in `ListVolumesResponse`.
+pub mod list_volumes_response {
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct VolumeStatus {
+        #[prost(string, repeated, tag = "1")]
+        pub published_node_ids: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    }
+    #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+    pub struct Entry {
+        #[prost(message, optional, tag = "1")]
+        pub volume: ::core::option::Option<super::Volume>,
+        #[prost(message, optional, tag = "2")]
+        pub status: ::core::option::Option<VolumeStatus>,
+    }
+}
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct ControllerGetCapabilitiesRequest {}
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -284,7 +320,9 @@ pub mod controller_service_capability {
         pub enum Type {
             Unknown = 0,
             PublishUnpublishVolume = 2,
+            ListVolumes = 3,
             PublishReadonly = 8,
+            ListVolumesPublishedNodes = 10,
             SingleNodeMultiWriter = 13,
         }
         impl Type {
@@ -296,7 +334,9 @@ pub mod controller_service_capability {
                 match self {
                     Self::Unknown => "UNKNOWN",
                     Self::PublishUnpublishVolume => "PUBLISH_UNPUBLISH_VOLUME",
+                    Self::ListVolumes => "LIST_VOLUMES",
                     Self::PublishReadonly => "PUBLISH_READONLY",
+                    Self::ListVolumesPublishedNodes => "LIST_VOLUMES_PUBLISHED_NODES",
                     Self::SingleNodeMultiWriter => "SINGLE_NODE_MULTI_WRITER",
                 }
             }
@@ -305,7 +345,11 @@ pub mod controller_service_capability {
                 match value {
                     "UNKNOWN" => Some(Self::Unknown),
                     "PUBLISH_UNPUBLISH_VOLUME" => Some(Self::PublishUnpublishVolume),
+                    "LIST_VOLUMES" => Some(Self::ListVolumes),
                     "PUBLISH_READONLY" => Some(Self::PublishReadonly),
+                    "LIST_VOLUMES_PUBLISHED_NODES" => {
+                        Some(Self::ListVolumesPublishedNodes)
+                    }
                     "SINGLE_NODE_MULTI_WRITER" => Some(Self::SingleNodeMultiWriter),
                     _ => None,
                 }
@@ -636,6 +680,13 @@ pub mod controller_server {
             tonic::Response<super::ValidateVolumeCapabilitiesResponse>,
             tonic::Status,
         >;
+        async fn list_volumes(
+            &self,
+            request: tonic::Request<super::ListVolumesRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListVolumesResponse>,
+            tonic::Status,
+        >;
         async fn controller_get_capabilities(
             &self,
             request: tonic::Request<super::ControllerGetCapabilitiesRequest>,
@@ -860,6 +911,51 @@ pub mod controller_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = ValidateVolumeCapabilitiesSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/csi.v1.Controller/ListVolumes" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListVolumesSvc<T: Controller>(pub Arc<T>);
+                    impl<
+                        T: Controller,
+                    > tonic::server::UnaryService<super::ListVolumesRequest>
+                    for ListVolumesSvc<T> {
+                        type Response = super::ListVolumesResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListVolumesRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Controller>::list_volumes(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListVolumesSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

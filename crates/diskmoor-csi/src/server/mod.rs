@@ -47,6 +47,7 @@ pub struct Server {
     file: SocketFile,
     identity: IdentityService,
     grace: Duration,
+    offers_list: bool,
 }
 
 impl Server {
@@ -55,7 +56,7 @@ impl Server {
     pub async fn bind(endpoint: &Endpoint, name: DriverName) -> Result<Self> {
         let (listener, file) = endpoint.listen().await?;
         let identity = IdentityService { name, version: env!("CARGO_PKG_VERSION").to_owned() };
-        Ok(Self { listener, file, identity, grace: Duration::from_secs(25) })
+        Ok(Self { listener, file, identity, grace: Duration::from_secs(25), offers_list: true })
     }
 
     /// Sets the version that `GetPluginInfo` gives. The default is this crate's.
@@ -71,12 +72,19 @@ impl Server {
         Self { grace, ..self }
     }
 
+    /// Sets whether the capabilities include `ListVolumes`, which Kubernetes' attacher then calls
+    /// every minute. By default they do.
+    #[must_use]
+    pub fn offer_list(self, offers_list: bool) -> Self {
+        Self { offers_list, ..self }
+    }
+
     /// Serves until `stop` ends. Then it removes the socket, takes no new call, and returns when
     /// those under way are answered or the grace is over.
     ///
     /// Shut the provider down as `stop` ends, so that no change is sent that nobody will follow.
     pub async fn serve(self, controller: Controller, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self { listener, file, identity, grace } = self;
+        let Self { listener, file, identity, grace, offers_list } = self;
         call::start_metrics();
         let connections = UnixListenerStream::new(listener).then(|accepted| async move {
             if let Err(error) = &accepted {
@@ -89,7 +97,7 @@ impl Server {
         let serving = tonic::transport::Server::builder()
             .http2_max_pending_accept_reset_streams(Some(PENDING_RESETS))
             .add_service(IdentityServer::new(identity))
-            .add_service(ControllerServer::new(ControllerService(controller)))
+            .add_service(ControllerServer::new(ControllerService { controller, offers_list }))
             .serve_with_incoming_shutdown(connections, stopping.cancelled());
         let out_of_time = async {
             stop.await;

@@ -21,7 +21,8 @@ use crate::{
     driver::Progress,
     errors::{is_not_now, task_lost},
     messages::{
-        Action, BatchId, ChangeId, Finding, InstanceRead, Query, ReadKind, Report, Work, WriteKind,
+        Action, BatchId, ChangeId, Finding, InstanceRead, NextWork, Query, ReadKind, Report, Work,
+        WriteKind,
     },
     outcomes::Expected,
     schedule::FOREVER,
@@ -33,6 +34,9 @@ impl State {
         let Some(batch) = self.batches.get(&id) else { return };
         match (batch.stage, report) {
             (Stage::Starting, Report::Ready) => {
+                if let Some(time) = self.gather_until(batch) {
+                    return self.perform(id, Stage::Starting, Work::Gather(time));
+                }
                 let is_check = batch.kind == BatchKind::Check;
                 self.fill(id);
                 self.read(id, if is_check { ReadKind::Check } else { ReadKind::First });
@@ -50,8 +54,8 @@ impl State {
             (Stage::Sending { .. }, Report::Sent { left_out, accepted }) => {
                 self.on_sent(id, left_out, accepted);
             }
-            (Stage::Following { accepted, shared_by, poll_at }, Report::Polled(progress)) => {
-                self.on_polled(id, accepted, shared_by, poll_at, progress);
+            (Stage::Following { accepted, shared_by }, Report::Polled(began, progress)) => {
+                self.on_polled(id, accepted, shared_by, began, progress);
             }
             // The driver has panicked. That fails these changes, and frees the instance for others.
             _ => {
@@ -68,7 +72,7 @@ impl State {
             let Some(change) = self.changes.get_mut(&change) else { continue };
             // The power reading leaves the disks unread, so it is not enough for a new caller.
             if kind != ReadKind::Power {
-                change.cover_callers();
+                change.callers.cover();
             }
             let hung_at = |since| since + self.rules.tuning.stuck_attach_after;
             queries.push(Query {
@@ -121,6 +125,8 @@ impl State {
         read: InstanceRead,
         finding: Finding,
     ) {
+        let is_being_started = matches!((self.get(id), read), (Some(it), InstanceRead::Present(began))
+            if it.needs_stopped_instance() && self.may_be_starting(&it.instance, began));
         let (Some(change), now) = (self.changes.get_mut(&id), self.now) else { return };
         if read == InstanceRead::Gone && change.goal.is_attach() && change.effect == Effect::Unknown
         {
@@ -146,6 +152,10 @@ impl State {
             }
             Finding::UnderWay(shown) => {
                 self.proceed(id, |change, rules| change.after_work_under_way(shown, rules, now));
+            }
+            Finding::NeedsWrite if is_being_started => {
+                let error = Error::new(ErrorKind::Conflict, "the instance is being started");
+                self.proceed(id, |change, _| change.after_refusal(error));
             }
             Finding::NeedsWrite if power_is_stale => {
                 let text = format!(
@@ -188,6 +198,9 @@ impl State {
 
     /// Sends the write. From this step on, its changes cannot be cancelled.
     fn send(&mut self, id: BatchId, kind: WriteKind) {
+        if self.batches.get(&id).is_some_and(|it| self.power_off_first(&it.instance).is_some()) {
+            return self.changes_in(id).into_iter().for_each(|change| self.queue(change, None));
+        }
         for change_id in self.changes_in(id) {
             let Some(change) = self.changes.get_mut(&change_id) else { continue };
             // An attach whose reply was lost may be queued unseen, and only a resend shows that.
@@ -197,7 +210,7 @@ impl State {
             let must_settle =
                 is_unseen || change.tries.withdrawing || kind == WriteKind::ClearLeftovers;
             if change.is_wanted() || (must_settle && change.outcome_unknown()) {
-                change.cover_callers();
+                change.callers.cover();
                 self.set_phase(change_id, Phase::Sending(id));
                 self.expect_overtaken_attach(change_id);
             } else {
@@ -251,8 +264,7 @@ impl State {
     }
 
     fn poll(&mut self, id: BatchId, accepted: Instant, shared_by: usize, at: Instant) {
-        let poll_at = at.max(self.now);
-        self.perform(id, Stage::Following { accepted, shared_by, poll_at }, Work::Poll(poll_at));
+        self.perform(id, Stage::Following { accepted, shared_by }, Work::Poll(at));
     }
 
     fn on_polled(
@@ -338,7 +350,7 @@ impl State {
     fn perform(&mut self, id: BatchId, stage: Stage, work: Work) {
         if let Some(batch) = self.batches.get_mut(&id) {
             batch.stage = stage;
-            self.actions.push(Action::Perform(work));
+            self.actions.push(Action::Perform(NextWork::Batch(work)));
         }
     }
 

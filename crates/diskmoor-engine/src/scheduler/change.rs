@@ -87,6 +87,20 @@ pub(super) struct Callers {
     pub(super) opposed: bool,
 }
 
+impl Callers {
+    /// Whether anyone still wants the change made, and does not only wait for it to end.
+    pub(super) fn want_it(&self) -> bool {
+        !self.waiting.is_empty() && !self.opposed
+    }
+
+    /// A read or a send is about to begin, so its result is fresh enough for every present caller.
+    pub(super) fn cover(&mut self) {
+        if let Some(last) = self.waiting.last() {
+            self.last_covered = *last;
+        }
+    }
+}
+
 /// What a change's tries so far mean for its next one.
 #[derive(Debug)]
 pub(super) struct Tries {
@@ -170,20 +184,12 @@ impl Change {
         !self.is_unsent() || self.tries.shown_under_way
     }
 
-    /// Whether anyone still wants the change made, and does not only wait for it to end.
     pub(super) fn is_wanted(&self) -> bool {
-        !self.callers.waiting.is_empty() && !self.callers.opposed
+        self.callers.want_it()
     }
 
     pub(super) fn needs_stopped_instance(&self) -> bool {
         matches!(&self.goal, Goal::Detach(options) if options.only_if_stopped)
-    }
-
-    /// A read or a send begins now, so its result is fresh enough for every present caller.
-    pub(super) fn cover_callers(&mut self) {
-        if let Some(last) = self.callers.waiting.last() {
-            self.callers.last_covered = *last;
-        }
     }
 
     /// How long the change is pursued, from its first read.

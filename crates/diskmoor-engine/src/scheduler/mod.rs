@@ -1,4 +1,4 @@
-//! The state machine behind every attach and detach. It does no I/O and reads no clock.
+//! The state machine behind every attach, detach and power change. It does no I/O and reads no clock.
 //!
 //! ```text
 //!            ┌───────────────────── BackingOff ◄────────────────────────┐
@@ -20,6 +20,8 @@
 //! | [`start`] | When a queued change enters a batch |
 //! | [`batch`] | What a batch does next: read, send or poll |
 //! | [`retry`] | Whether a change tries again, and when |
+//! | [`power_order`] | Which power changes wait for which, and how a power-off overtakes |
+//! | [`power_change`] | What a power change does next: read, send or poll |
 //! | [`state`] | Nothing: it holds the queues, and the one exit |
 //!
 //! # A forced detach that arrives during a hung attach of the same disk
@@ -44,6 +46,8 @@
 mod batch;
 mod change;
 mod disk_order;
+mod power_change;
+mod power_order;
 mod retry;
 mod rules;
 mod start;
@@ -51,14 +55,14 @@ mod state;
 
 use std::time::Duration;
 
-use diskmoor_core::{AttachState, DiskId, Error, ErrorKind, InstanceId};
+use diskmoor_core::{AttachState, DiskId, Error, ErrorKind, InstanceId, PowerState};
 use tokio::time::Instant;
 
-pub(crate) use self::rules::Rules;
 use self::{
     change::Phase,
     state::{Exit, State},
 };
+pub(crate) use self::{power_change::READ_BESIDE_POLLS, rules::Rules};
 use crate::{
     errors::shut_down,
     messages::{Action, CallerId, ChangeId, Event, Request},
@@ -82,23 +86,35 @@ impl Scheduler {
         self.state.now = now;
         match event {
             Event::Called(caller, request) => self.on_call(caller, request),
+            Event::PowerCalled(caller, _) if self.is_shut_down => {
+                self.state.actions.push(Action::Answer(caller, Err(shut_down())));
+            }
+            Event::PowerCalled(caller, request) => self.state.on_power_call(caller, request),
             Event::CallerLeft(caller, waited) => self.on_caller_left(caller, waited),
             Event::Timer(change) => self.on_timer(change),
+            Event::PowerReported(change, report) => self.state.on_power_report(change, report),
             Event::Reported(batch, report) => self.state.on_report(batch, report),
             Event::DisksSeen(instance, disks) => self.on_disks_seen(&instance, disks),
             Event::InstanceGone(instance) => self.state.outcomes.forget_instance(&instance),
             Event::ShutdownBegan => {
                 self.is_shut_down = true;
                 self.all_changes().into_iter().for_each(|id| self.oppose(id, shut_down()));
+                for id in self.state.all_power_changes() {
+                    self.state.oppose_power(id, shut_down());
+                }
             }
             Event::ShutdownTimedOut => {
                 for id in self.all_changes() {
                     self.state.exit(id, Exit::Cancelled(shut_down()));
                 }
+                for id in self.state.all_power_changes() {
+                    self.state.cancel_power(id, shut_down());
+                }
             }
         }
         self.state.start_batches();
-        if self.is_shut_down && self.state.changes.is_empty() {
+        if self.is_shut_down && self.state.changes.is_empty() && self.state.power_changes.is_empty()
+        {
             self.state.actions.push(Action::Drained);
         }
         std::mem::take(&mut self.state.actions)
@@ -142,7 +158,9 @@ impl Scheduler {
     /// send.
     fn on_caller_left(&mut self, caller: CallerId, waited: Duration) {
         let Some(&id) = self.state.callers.get(&caller) else { return };
-        let Some(change) = self.state.changes.get_mut(&id) else { return };
+        let Some(change) = self.state.changes.get_mut(&id) else {
+            return self.state.on_power_caller_left(id, caller, waited);
+        };
         change.callers.waiting.remove(&caller);
         let goes_on = !change.callers.waiting.is_empty() || change.outcome_unknown();
         let may_have_happened = goes_on || change.may_have_happened();
@@ -155,7 +173,7 @@ impl Scheduler {
 
     fn on_timer(&mut self, id: ChangeId) {
         let state = &mut self.state;
-        let Some(change) = state.changes.get_mut(&id) else { return };
+        let Some(change) = state.changes.get_mut(&id) else { return state.on_power_timer(id) };
         change.timer = None;
         let limit = change.time_limit(&state.rules);
         let give_up_at = change.tries.began.map(|began| began + limit);
@@ -195,6 +213,19 @@ impl Scheduler {
 
     pub(crate) fn outcomes(&self) -> &Outcomes {
         &self.state.outcomes
+    }
+
+    /// What to make of `power`, from a read of `instance` that began at `began`. A start of our own
+    /// that the read may have missed means that the instance is not stopped.
+    pub(crate) fn power(
+        &self,
+        instance: &InstanceId,
+        power: PowerState,
+        began: Instant,
+    ) -> PowerState {
+        let is_starting =
+            power == PowerState::Stopped && self.state.may_be_starting(instance, began);
+        if is_starting { PowerState::Starting } else { power }
     }
 
     /// Our writes to `disk` that may yet take effect, oldest first.

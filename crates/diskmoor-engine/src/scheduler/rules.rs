@@ -14,6 +14,10 @@ pub(super) const SLOW: Duration = Duration::from_secs(15);
 pub(super) const CHECK_DETACHES_AFTER: Duration = Duration::from_millis(500);
 /// The least time between two checks on one instance, which spares its read quota.
 pub(super) const CHECK_SPACING: Duration = Duration::from_secs(1);
+/// Calls that come within this time of each other are arriving together.
+pub(super) const TOGETHER: Duration = Duration::from_millis(25);
+/// The longest that a batch waits for more of such calls.
+pub(super) const LONGEST_GATHERING: Duration = Duration::from_millis(200);
 /// After a longer wait for quota than this, the reads are made again before the send.
 pub(super) const READS_KEEP: Duration = Duration::from_millis(500);
 /// No `only_if_stopped` detach is sent on a power reading whose request began longer ago than this.

@@ -1,6 +1,7 @@
 //! Lets queued changes into batches. This is where the disk's queue and the instance's meet.
 //!
-//! A change first needs its [disk's queue](super::disk_order) to let it go. It then enters
+//! A change waits while a power-off of its instance is about to be sent, and needs its
+//! [disk's queue](super::disk_order) to let it go. It then enters
 //!
 //! - a normal batch, if the instance has room for another write;
 //! - or a forced batch, if it is a forced detach and the instance's writes are only being polled;
@@ -12,7 +13,7 @@ use tokio::time::Instant;
 use super::{
     change::{Change, Effect, Phase},
     disk_order::{Wait, wait_for},
-    rules::{CHECK_DETACHES_AFTER, CHECK_SPACING, SLOW},
+    rules::{CHECK_DETACHES_AFTER, CHECK_SPACING, LONGEST_GATHERING, SLOW, TOGETHER},
     state::{Batch, BatchKind, Stage, State},
 };
 use crate::messages::{Action, BatchId, ChangeId};
@@ -49,6 +50,9 @@ impl State {
     /// Opens a batch that the queued change can enter, and sets its timer for the next try.
     pub(super) fn try_to_start(&mut self, id: ChangeId) {
         let Some(change) = self.get(id) else { return };
+        if let Some(until) = self.power_off_first(&change.instance) {
+            return self.wake_by(id, until);
+        }
         match self.wait_for_disk(change) {
             Wait::No => {}
             Wait::Until(time) => return self.wake_by(id, time),
@@ -68,6 +72,16 @@ impl State {
         // The batch may fill up without this change, so it needs a timer in any case.
         let next_try = force_at.map_or(check_at, |time| time.min(check_at));
         self.wake_by(id, if next_try > now { next_try } else { now + CHECK_SPACING });
+    }
+
+    /// Until when `batch` waits before it is filled. Where a write carries several changes, a call
+    /// that just misses one has to wait for all of it, so calls that arrive together get time to
+    /// join. A lone call does not wait.
+    pub(super) fn gather_until(&self, batch: &Batch) -> Option<Instant> {
+        let [Some(last), Some(before)] = self.last_added else { return None };
+        let may_grow = batch.kind == BatchKind::Normal && self.rules.profile.changes_per_write > 1;
+        let until = (last + TOGETHER).min(batch.opened + LONGEST_GATHERING);
+        (may_grow && last - before < TOGETHER && until > self.now).then_some(until)
     }
 
     /// Fills a batch whose task has started. Changes from a failed write stay among themselves, in

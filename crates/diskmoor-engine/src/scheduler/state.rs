@@ -9,11 +9,12 @@ use tokio::time::Instant;
 
 use super::{
     change::{Change, Effect, Phase, Tries},
+    power_change::PowerChange,
     retry::Next,
     rules::Rules,
 };
 use crate::{
-    messages::{Action, BatchId, CallerId, ChangeId, ChangeResult, ReadKind, Request},
+    messages::{Action, BatchId, CallerId, ChangeId, ChangeResult, ReadKind, Request, Success},
     outcomes::{Expected, Outcomes},
     telemetry::Summary,
 };
@@ -26,6 +27,9 @@ pub(super) struct State {
     pub(super) disks: BTreeMap<DiskId, Vec<ChangeId>>,
     pub(super) instances: BTreeMap<InstanceId, InstanceQueue>,
     pub(super) batches: BTreeMap<BatchId, Batch>,
+    pub(super) power_changes: BTreeMap<ChangeId, PowerChange>,
+    /// Each instance's power changes, in order of arrival. Only the first is under way.
+    pub(super) power_queues: BTreeMap<InstanceId, Vec<ChangeId>>,
     pub(super) callers: BTreeMap<CallerId, ChangeId>,
     pub(super) outcomes: Outcomes,
     /// The time of the present step.
@@ -35,6 +39,8 @@ pub(super) struct State {
     /// The disks and instances on which the present step may have let a queued change go on.
     pub(super) moved_disks: BTreeSet<DiskId>,
     pub(super) moved_instances: BTreeSet<InstanceId>,
+    /// When the last two changes were made, the later one first.
+    pub(super) last_added: [Option<Instant>; 2],
     last_number: u64,
 }
 
@@ -83,7 +89,6 @@ pub(super) enum Stage {
     Following {
         accepted: Instant,
         shared_by: usize,
-        poll_at: Instant,
     },
 }
 
@@ -99,19 +104,23 @@ impl State {
     pub(super) fn new(rules: Rules, now: Instant) -> Self {
         let outcomes = Outcomes::new(rules.profile.stale_window);
         let (changes, disks, instances, batches, callers) = Default::default();
-        let (actions, moved_disks, moved_instances) = Default::default();
+        let (power_changes, power_queues, actions, moved_disks, moved_instances) =
+            Default::default();
         Self {
             rules,
             changes,
             disks,
             instances,
             batches,
+            power_changes,
+            power_queues,
             callers,
             outcomes,
             now,
             actions,
             moved_disks,
             moved_instances,
+            last_added: [None; 2],
             last_number: 0,
         }
     }
@@ -154,6 +163,7 @@ impl State {
         self.disks.entry(change.disk.clone()).or_default().push(id);
         self.instances.entry(change.instance.clone()).or_default().changes.insert(id);
         self.changes.insert(id, Box::new(change));
+        self.last_added = [Some(self.now), self.last_added[0]];
         self.actions.push(Action::ChangeBegan(id));
         self.queue(id, None);
         id
@@ -271,7 +281,7 @@ impl State {
             return self.queue(id, None);
         }
         let summary = is_finished.then(|| Summary {
-            is_attach: change.goal.is_attach(),
+            operation: if change.goal.is_attach() { "attach" } else { "detach" },
             took: self.now - change.created,
             error: result.err(),
             outcome_unknown,
@@ -343,7 +353,9 @@ impl State {
                 || self.outcomes.unknown(instance, disk, self.now) == Some(aim);
             error.with_may_have_happened(may_have_happened)
         });
-        self.actions.push(Action::Answer(caller, result));
+        let success =
+            |attachment: Option<_>| attachment.map_or(Success::Detached, Success::Attached);
+        self.actions.push(Action::Answer(caller, result.map(success)));
     }
 
     /// The states that our writes under way are taking `disk` through on `instance`.

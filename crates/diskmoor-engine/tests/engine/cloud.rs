@@ -75,6 +75,7 @@ impl Driver for Cloud {
     type Instance = InstanceStatus;
     type Disk = DiskStatus;
     type Operation = ();
+    type PowerOperation = ();
 
     fn profile(&self) -> Profile {
         Profile {
@@ -179,6 +180,10 @@ impl Driver for Cloud {
 
     async fn poll(&self, (): &mut (), _: &dyn SharedReads<Self>) -> Result<Progress> {
         Ok(Progress::Ended)
+    }
+
+    async fn send_power(&self, _: &InstanceStatus, _: PowerGoal, _: u128) -> Result<Option<()>> {
+        unreachable!("the tests of power use the model's driver")
     }
 }
 

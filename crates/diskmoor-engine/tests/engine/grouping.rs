@@ -17,6 +17,31 @@ async fn changes_that_queue_behind_a_write_go_out_as_one() {
     assert_eq!(engine.driver().logged("write"), ["write 1", "write 15"]);
 }
 
+#[tokio::test(start_paused = true)]
+async fn calls_that_arrive_together_share_their_instances_first_write() {
+    let engine = unpaced();
+    let later = async |n: u64| {
+        sleep(Duration::from_millis(10 * n)).await;
+        let vm = if n == 0 { "first" } else { "vm" };
+        attach(&engine, vm, &format!("disk-{n}")).await
+    };
+    assert!(join_all((0..9).map(later)).await.iter().all(Result::is_ok));
+    assert_eq!(engine.driver().logged("write"), ["write 1", "write 8"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lone_call_waits_for_no_other() {
+    let engine = unpaced();
+    for disk in ["a", "b"] {
+        let writes = engine.driver().logged("write").len();
+        let soon_after_its_read = async {
+            sleep(Duration::from_millis(15)).await;
+            assert_eq!(engine.driver().logged("write").len(), writes + 1);
+        };
+        tokio::join!(attach(&engine, "vm", disk), soon_after_its_read).0.unwrap();
+    }
+}
+
 /// On one thread the changes would always be back in the queue before it is served again.
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn a_group_stays_whole_after_a_write_that_only_prepares() {

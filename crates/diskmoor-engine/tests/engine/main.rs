@@ -10,6 +10,7 @@ mod joining;
 mod model;
 mod model_driver;
 mod pacing;
+mod power;
 mod reads;
 mod simulation;
 mod telemetry;

@@ -31,12 +31,24 @@ pub(crate) struct Write {
 pub(crate) struct Model {
     links: BTreeMap<DiskId, BTreeMap<InstanceId, Timeline>>,
     pub(crate) stopped: BTreeSet<InstanceId>,
+    /// The stops (true) and starts under way, each with the time at which it ends.
+    pub(crate) power_changes: BTreeMap<InstanceId, (bool, Instant)>,
+    /// How long the next stop or start of each of these instances takes, instead of two seconds.
+    pub(crate) slow_power: BTreeMap<InstanceId, Duration>,
+    /// The next stops or starts are accepted, and their operations fail with these.
+    pub(crate) power_failures: Vec<Error>,
+    /// When each instance was last seen to be stopped (true) and to run.
+    pub(crate) last_power: BTreeMap<(InstanceId, bool), Instant>,
+    /// Reads of these instances show this power, whatever the truth.
+    pub(crate) stale_power: BTreeMap<InstanceId, PowerState>,
+    /// The unique ID of each machine that has one.
+    pub(crate) machines: BTreeMap<InstanceId, u32>,
     pub(crate) deleted: BTreeSet<InstanceId>,
     /// Each of these zones holds its replies back until the given time.
     pub(crate) hung_zones: BTreeMap<char, Instant>,
     /// How long the next operation on each of these disks takes, instead of one second.
     pub(crate) slow_disks: BTreeMap<DiskId, Duration>,
-    /// The next write for each of these disks takes effect, and its reply is lost.
+    /// The next write for each of these disks or instances takes effect, and its reply is lost.
     pub(crate) lost_replies: BTreeSet<DiskId>,
     /// What the next writes are refused with.
     pub(crate) refusals: Vec<Error>,
@@ -70,15 +82,46 @@ impl Model {
         if self.deleted.contains(id) {
             return Presence::Gone;
         }
-        let stopped = self.stopped.contains(id);
-        let power = if stopped { PowerState::Stopped } else { PowerState::Running };
-        let mut status = InstanceStatus::new(id.clone(), power, "");
+        let power = self.stale_power.get(id).copied().unwrap_or(self.power(id));
+        let machine = self.machines.get(id).map(u32::to_string).unwrap_or_default();
+        let mut status = InstanceStatus::new(id.clone(), power, machine);
         for (disk, links) in &self.links {
             if let Some(state) = links.get(id).and_then(|timeline| state_at(timeline, time)) {
                 status.disks.insert(disk.clone(), AttachedDisk::new(state));
             }
         }
         Presence::Present(status)
+    }
+
+    pub(crate) fn power(&self, id: &InstanceId) -> PowerState {
+        match self.power_changes.get(id) {
+            Some((true, _)) => PowerState::Stopping,
+            Some((false, _)) => PowerState::Starting,
+            None if self.stopped.contains(id) => PowerState::Stopped,
+            None => PowerState::Running,
+        }
+    }
+
+    /// Ends the stops and starts that are due, and notes the power of `instances`.
+    pub(crate) fn catch_up(&mut self, instances: &[InstanceId]) {
+        let now = Instant::now();
+        for (id, (is_stop, _)) in self.power_changes.extract_if(.., |_, (_, end)| *end <= now) {
+            _ = if is_stop { self.stopped.insert(id) } else { self.stopped.remove(&id) };
+        }
+        for id in instances.iter().filter(|id| !self.power_changes.contains_key(*id)) {
+            self.last_power.insert((id.clone(), self.stopped.contains(id)), now);
+        }
+    }
+
+    pub(crate) fn begin_power(&mut self, id: &InstanceId, is_stop: bool) {
+        let line = format!("{} {id}", if is_stop { "stop" } else { "start" });
+        self.writes.push(Write {
+            line,
+            was_stopped: self.stopped.contains(id),
+            at: Instant::now(),
+        });
+        let takes = self.slow_power.remove(id).unwrap_or(Duration::from_secs(2));
+        self.power_changes.insert(id.clone(), (is_stop, Instant::now() + takes));
     }
 
     /// Every state that the link has had since `since`.
@@ -127,6 +170,7 @@ impl Model {
     /// Drops every fault that has been set up and has not struck yet.
     pub(crate) fn end_trouble(&mut self) {
         self.slow_disks.clear();
+        self.slow_power.clear();
         self.lost_replies.clear();
         self.refusals.clear();
     }

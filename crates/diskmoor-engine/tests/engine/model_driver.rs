@@ -34,6 +34,7 @@ pub(crate) enum Flaw {
     HidesHolders,
     PausesBeforeSending,
     NeverLetsGo,
+    TakesStoppingForStopped,
 }
 
 #[derive(Debug)]
@@ -83,6 +84,7 @@ impl ModelDriver {
     ) -> Result<T> {
         let round_trip = async {
             sleep(ONE_WAY).await;
+            self.model().catch_up(instances);
             let answer = serve(&mut self.model());
             sleep(ONE_WAY).await;
             let hung_until = |id| self.model().hung_zones.get(&zone(id)).copied();
@@ -142,6 +144,7 @@ impl Driver for ModelDriver {
     type Instance = InstanceStatus;
     type Disk = DiskStatus;
     type Operation = Operation;
+    type PowerOperation = InstanceId;
 
     fn profile(&self) -> Profile {
         let mut capabilities = Capabilities::default();
@@ -219,7 +222,45 @@ impl Driver for ModelDriver {
     }
 
     fn power(&self, instance: &InstanceStatus) -> PowerState {
-        instance.power
+        match (instance.power, self.flaw) {
+            (PowerState::Stopping, Some(Flaw::TakesStoppingForStopped)) => PowerState::Stopped,
+            (power, _) => power,
+        }
+    }
+
+    fn machine_id(&self, instance: &InstanceStatus) -> Option<String> {
+        Some(instance.cloud_state.clone()).filter(|id| !id.is_empty())
+    }
+
+    /// The parallel style has no operation to poll, as on AWS.
+    async fn send_power(
+        &self,
+        on: &InstanceStatus,
+        goal: PowerGoal,
+        _: u128,
+    ) -> Result<Option<InstanceId>> {
+        let serve = |model: &mut Model| {
+            model.refusals.pop().map_or(Ok(()), Err)?;
+            if model.power_failures.is_empty() {
+                model.begin_power(&on.id, goal.is_off());
+            }
+            let lost = Error::new(ErrorKind::Unavailable, "the connection closed");
+            let is_lost = model.lost_replies.remove(&on.id.as_str().into());
+            if is_lost { Err(lost.with_may_have_happened(true)) } else { Ok(()) }
+        };
+        self.calls.write("power", &[], self.request(std::slice::from_ref(&on.id), serve)).await?;
+        Ok((self.style != Style::Parallel).then(|| on.id.clone()))
+    }
+
+    async fn poll_power(&self, on: &mut InstanceId) -> Result<Progress> {
+        let serve = |model: &mut Model| {
+            Ok(if model.power_changes.contains_key(on) {
+                Progress::Pending
+            } else {
+                model.power_failures.pop().map_or(Progress::Ended, Progress::Failed)
+            })
+        };
+        self.calls.read("poll", &[], || self.request(std::slice::from_ref(on), serve)).await
     }
 
     fn instance_status(&self, instance: &InstanceStatus) -> Result<InstanceStatus> {

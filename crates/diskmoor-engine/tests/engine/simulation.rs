@@ -1,5 +1,5 @@
-//! Random callers against the engine on a paused clock, with forced detaches, shutdowns, hung zones
-//! and operations, lost replies, stale reads and dropped calls. A seed decides everything.
+//! Random callers against the engine on a paused clock, with forced detaches, power changes,
+//! shutdowns, hung zones and operations, lost replies, stale reads and dropped calls. A seed decides everything.
 //!
 //! `DISKMOOR_SEEDS=FROM..TO` chooses the seeds, and `cargo xtask simulate --engine` runs many.
 
@@ -68,6 +68,7 @@ fn run(seed: u64, flaw: Option<Flaw>) -> Outcome {
             biased;
             _ = join_all((0..CALLERS).map(|_| simulation.caller())) => {}
             () = simulation.cause_trouble() => {}
+            _ = join_all((0..2).map(|_| simulation.power_caller())) => {}
         }
         simulation.check_recovery().await;
         let violations = std::mem::take(&mut simulation.model().violations);
@@ -158,6 +159,41 @@ impl Simulation {
         }
     }
 
+    async fn power_caller(&self) {
+        loop {
+            sleep(self.up_to_seconds(30)).await;
+            let (engine, instance, asked) =
+                (self.engine(), self.pick::<InstanceId>(&INSTANCES), Instant::now());
+            let (is_off, limit) = (self.chance(50), self.up_to_seconds(40));
+            if self.chance(20) {
+                self.model().slow_power.insert(instance.clone(), self.up_to_seconds(120));
+            } else if self.chance(20) {
+                self.model().lost_replies.insert(instance.as_str().into());
+            }
+            let call = async {
+                match is_off {
+                    true => engine
+                        .power_off(&instance, &PowerOffOptions::default().timeout(limit))
+                        .await
+                        .map(drop),
+                    false => {
+                        engine.power_on(&instance, &PowerOnOptions::default().timeout(limit)).await
+                    }
+                }
+            };
+            let patience = if self.chance(15) { self.up_to_seconds(2) } else { Duration::MAX };
+            let Ok(Ok(())) = timeout(patience, call).await else { continue };
+            self.count(if is_off { "power-offs" } else { "power-ons" });
+            let mut model = self.model();
+            if model.last_power.get(&(instance.clone(), is_off)).is_none_or(|at| *at < asked) {
+                model.violations.push(format!(
+                    "false power: {instance}, off {is_off}, in {:?}",
+                    asked.elapsed()
+                ));
+            }
+        }
+    }
+
     async fn cause_trouble(&self) {
         loop {
             sleep(self.up_to_seconds(6)).await;
@@ -236,7 +272,7 @@ fn every_seed_is_safe() {
     }
     println!("{counts:?}");
     // Three seeds cover the three styles. Each kind of success and of trouble must have occurred.
-    assert!(seeds().count() < 3 || counts.len() == 10, "{counts:?}");
+    assert!(seeds().count() < 3 || counts.len() == 12, "{counts:?}");
 }
 
 #[test]
@@ -251,6 +287,7 @@ fn each_check_catches_a_driver_that_breaks_its_rule() {
         (Flaw::HidesHolders, "second holder"),
         (Flaw::PausesBeforeSending, "stale power reading"),
         (Flaw::NeverLetsGo, "stuck"),
+        (Flaw::TakesStoppingForStopped, "false power"),
     ] {
         let violations = run(0, Some(flaw)).violations;
         assert!(violations.iter().any(|violation| violation.starts_with(rule)), "{flaw:?}");

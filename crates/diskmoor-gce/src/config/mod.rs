@@ -70,7 +70,7 @@ impl Config {
                     location.region()
                 ),
             )
-            .with_setup_fault(true)),
+            .outside_scope()),
             _ => Ok(()),
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use diskmoor_contract::{Condition, Fault, Step};
+use diskmoor_contract::{Condition, Fault, Quirk, Step};
 use diskmoor_core::VolumeProvider;
 use diskmoor_gce::{Gce, GceBuilder};
 use diskmoor_sim::{
@@ -53,7 +53,7 @@ impl Adapter for GceAdapter {
     }
 
     async fn provider(&self, client: Client) -> Step<Arc<dyn VolumeProvider>> {
-        Ok(Arc::new(builder(client).build().await?))
+        Ok(Arc::new(builder(client).default_project(gce::PROJECT).build().await?))
     }
 
     fn lacks(&self, feature: Feature) -> Option<&'static str> {
@@ -63,8 +63,13 @@ impl Adapter for GceAdapter {
             Feature::Fault(Fault::PageElsewhere) => "Compute pages by token, and gives no link",
             Feature::LeftoverRecords => "GCE itself frees the disks of a deleted instance",
             Feature::RequestIds => "Compute's replies carry no request ID",
+            Feature::Quirk(Quirk::Unstoppable) => "GCE has no protection against a stop",
             _ => return None,
         })
+    }
+
+    fn quirk_attribute(&self, quirk: Quirk) -> Option<(&'static str, &'static str)> {
+        (quirk == Quirk::LocalDisk).then_some((gce::attr::LOCAL_SSD, ""))
     }
 
     fn instance_spellings(&self, _: &World, instance: &str) -> Vec<String> {

@@ -8,24 +8,33 @@ use crate::invalid;
 
 /// The process's variables, or those collected from a test's pairs. An empty one counts as unset.
 #[derive(Clone)]
-pub struct Env(Option<Arc<BTreeMap<String, String>>>);
+pub struct Env {
+    /// These outrank the process's.
+    given: Arc<BTreeMap<String, String>>,
+    reads_process: bool,
+}
 
 impl Env {
     /// The process's own.
     pub fn process() -> Self {
-        Self(None)
+        Self { given: Arc::default(), reads_process: true }
     }
 
     /// None at all.
     pub fn empty() -> Self {
-        Self(Some(Arc::default()))
+        Self { given: Arc::default(), reads_process: false }
+    }
+
+    /// The same, with `name` set to `value` if there is one.
+    #[must_use]
+    pub fn with(mut self, name: &str, value: Option<&str>) -> Self {
+        Arc::make_mut(&mut self.given).extend(value.map(|value| (name.into(), value.into())));
+        self
     }
 
     fn raw(&self, name: &str) -> Option<OsString> {
-        match &self.0 {
-            Some(map) => map.get(name).map(OsString::from),
-            None => std::env::var_os(name),
-        }
+        let given = self.given.get(name).map(OsString::from);
+        given.or_else(|| self.reads_process.then(|| std::env::var_os(name))?)
     }
 
     /// A value without the spaces around it.
@@ -63,7 +72,8 @@ impl Env {
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(Some(Arc::new(pairs.into_iter().map(|(k, v)| (k.into(), v.into())).collect())))
+        let given = pairs.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
+        Self { given: Arc::new(given), reads_process: false }
     }
 }
 

@@ -44,7 +44,7 @@ pub(super) struct Target<'a> {
 }
 
 impl Target<'_> {
-    pub(super) fn tell(&self, notice: &Notice) {
+    fn tell(&self, notice: &Notice) {
         let uid = self.node.map(|node| &*node.metadata.uid);
         self.controller.tell(self.name, uid, notice, &self.evidence);
     }

@@ -1,5 +1,7 @@
 //! What the watches have shown, trimmed to what decisions need. Time is an argument.
 
+mod fencing;
+
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
@@ -7,6 +9,7 @@ use std::{
 
 use tokio::time::Instant;
 
+use self::fencing::Fencing;
 use super::{
     decide::{LeaseState, Workload},
     evidence::Evidence,
@@ -45,6 +48,8 @@ pub(super) struct Entry {
     pub(super) first_seen: Instant,
     /// It has been given a place under the limit, and the watch may not show its taint yet.
     reserved: Option<Group>,
+    /// The same for a place as a fenced Node.
+    fence_reserved: bool,
     /// Its group when we saw someone else's taint appear. That taint has no record to say so.
     group_when_tainted: Option<Group>,
     /// It changed since its last pass began.
@@ -59,7 +64,7 @@ impl Entry {
             Some(_) => Group::WithVolumes,
             None => self.group_when_tainted.unwrap_or(Group::WithVolumes),
         });
-        self.reserved.or(tainted)
+        self.reserved.or(tainted).or(self.is_fenced().then_some(Group::WithVolumes))
     }
 }
 
@@ -84,12 +89,13 @@ pub(super) struct Cache {
     /// When a request for the leader's Lease last failed. If etcd stalls, the watches stay open
     /// while no kubelet can renew, so this is the only sign.
     pub(super) last_outage: Option<Instant>,
+    fencing: Fencing,
 }
 
 impl Cache {
     pub(super) fn new(stall_after: Duration) -> Self {
-        let (nodes, renewals, attachments) = Default::default();
-        Self { stall_after, nodes, renewals, attachments, up_since: [None; 3], last_outage: None }
+        let (nodes, renewals, attachments, up_since, fencing) = Default::default();
+        Self { stall_after, nodes, renewals, attachments, up_since, last_outage: None, fencing }
     }
 
     /// Whether every watch is up.
@@ -132,6 +138,11 @@ impl Cache {
         let before = self.nodes.get(&name).map(|entry| &entry.view);
         let is_new_object = before.is_none_or(|before| before.uid != view.uid);
         let just_tainted = view.out && before.is_some_and(|before| !before.out);
+        let has_new_restart =
+            before.is_none_or(|before| before.fence.restart != view.fence.restart);
+        if let Some(restart) = view.fence.restart.get().filter(|_| has_new_restart) {
+            self.saw_restart(&name, restart, now);
+        }
         let group = (just_tainted && self.is_current()).then(|| self.group_by_volumes(&name));
         let entry = self.nodes.entry(name).or_insert_with(|| Entry {
             view: NodeView { stored: None, ..view.clone() },
@@ -140,6 +151,7 @@ impl Cache {
             stand_ins: StandIns::default(),
             first_seen: now,
             reserved: None,
+            fence_reserved: false,
             group_when_tainted: None,
             changed: true,
         });
@@ -160,6 +172,7 @@ impl Cache {
         }
         entry.changed |= entry.view != view || entry.deleted != deleted;
         entry.reserved = entry.reserved.filter(|_| !view.out);
+        entry.fence_reserved &= !view.fence.is_fenced() && !is_new_object;
         entry.group_when_tainted = group.or(entry.group_when_tainted).filter(|_| view.out);
         (entry.view, entry.deleted) = (view, deleted);
     }
@@ -273,6 +286,7 @@ impl Cache {
     pub(super) fn needs_attention(&self, name: &str, entry: &Entry, now: Instant) -> bool {
         entry.deleted
             || entry.reserved.is_some()
+            || entry.is_fenced()
             || entry.view.taint.record().is_some()
             || (entry.view.selected && self.lease_state(name, now) == LeaseState::Stalled)
     }
@@ -313,7 +327,7 @@ impl Cache {
         for other @ Entry { view, .. } in self.nodes.values() {
             selected += usize::from(view.selected);
             // A Node that we took out keeps its place when it loses its labels.
-            let counts = view.selected || view.taint.record().is_some();
+            let counts = view.selected || view.taint.record().is_some() || other.is_fenced();
             out += usize::from(counts && other.place() == Some(group));
         }
         (out < limit.of(selected)).then_some(group)

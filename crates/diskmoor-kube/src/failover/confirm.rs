@@ -72,7 +72,9 @@ impl Question {
         );
         let mut outcome = asking.await.unwrap_or_else(|_| Err(NoAnswer::timed_out()));
         if let Ok(answer) = &mut outcome {
-            answer.scope = scope.await;
+            answer.scope =
+                lookup::scope_for(&*controller.provider, &answer.instance, known.as_ref(), scope)
+                    .await;
         }
         let mut cache = controller.cache();
         let before = cache.nodes.get(&self.node).map(is_visible);

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use diskmoor_core::VolumeProvider;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::task::TaskTracker;
 
 use super::{
@@ -32,6 +32,8 @@ pub(super) struct Controller {
     pub(super) readers: Semaphore,
     /// The Events that are being written.
     pub(super) events: TaskTracker,
+    /// Wakes the power-offs under way when any Node's Lease has been renewed.
+    pub(super) renewal: Notify,
     cache: Mutex<Cache>,
 }
 
@@ -47,6 +49,7 @@ impl Controller {
             cache: Mutex::new(Cache::new(options.stall_after)),
             readers: Semaphore::new(READERS),
             events: TaskTracker::new(),
+            renewal: Notify::new(),
             cluster,
             provider,
             options,

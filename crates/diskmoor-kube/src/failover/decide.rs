@@ -21,6 +21,7 @@ use super::{evidence::Trust, stand_in, view::NodeView};
 use crate::{
     FailoverOptions,
     identity::Mismatch,
+    lookup::{Answer, NoAnswer},
     marks::{Skip, TaintState},
 };
 
@@ -48,6 +49,16 @@ pub(super) enum Power {
     NoInstance,
     Failed,
     Is(Presence<PowerState>),
+}
+
+impl Power {
+    pub(super) fn of(outcome: &Result<Answer, NoAnswer>) -> Self {
+        match outcome {
+            Ok(answer) => Self::Is(answer.power),
+            Err(NoAnswer::NoInstance(_)) => Self::NoInstance,
+            Err(NoAnswer::Failed(_)) => Self::Failed,
+        }
+    }
 }
 
 /// What is still on a Node.

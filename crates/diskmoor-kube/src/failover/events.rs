@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::{
     controller::Controller,
     decide::{Action, Hold},
-    pods,
+    fence, pods,
 };
 use crate::{
     Cluster,
@@ -27,8 +27,8 @@ const RETRY_PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs
 
 const POD_MOVES: &str = "NodeOutOfService";
 const POD_STAYS: &str = "VolumesNotMoved";
-/// The reason of every Event.
-pub(super) const REASONS: [&str; 23] = [
+/// The reason of every Event that is not about fencing.
+const REASONS: [&str; 23] = [
     "TakenOutOfService",
     "PodDeleted",
     "MarkedNotReady",
@@ -54,6 +54,11 @@ pub(super) const REASONS: [&str; 23] = [
     POD_STAYS,
 ];
 
+/// The reason of every Event.
+pub(super) fn reasons() -> impl Iterator<Item = &'static str> {
+    REASONS.into_iter().chain(fence::Notice::REASONS)
+}
+
 /// What an Event says.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Notice {
@@ -69,6 +74,7 @@ pub(super) enum Notice {
     Tolerates(String),
     /// An earlier warning about the Node's instance no longer holds.
     Confirmed,
+    Fence(fence::Notice),
 }
 
 impl Notice {
@@ -91,11 +97,13 @@ impl Notice {
                 ),
             ),
             Self::Confirmed => owned((CONFIRMED, "The Node is protected again")),
+            Self::Fence(notice) => notice.words(),
         }
     }
 
     fn is_good_news(&self) -> bool {
         matches!(self, Self::Did(Action::Restore | Action::DeleteStandIn) | Self::Confirmed)
+            || matches!(self, Self::Fence(notice) if notice.is_good_news())
     }
 }
 
@@ -256,7 +264,10 @@ impl Controller {
     /// Counts `event`, completes it and writes it in the background, so that an Event that cannot
     /// be written never holds up a failover.
     fn send(&self, node: &str, path: String, reason: &'static str, mut event: Value) {
-        debug_assert!(REASONS.contains(&reason), "the count of {reason} does not start at zero");
+        debug_assert!(
+            reasons().any(|it| it == reason),
+            "the count of {reason} does not start at zero"
+        );
         metrics::counter!("diskmoor_failover_events_total", "reason" => reason).increment(1);
         event["metadata"] = json!({ "name": format!("diskmoor-{}", uuid::Uuid::new_v4()) });
         event["reason"] = reason.into();

@@ -34,6 +34,8 @@ pub(super) struct Evidence {
     latest: Option<(Result<Answer, NoAnswer>, Instant)>,
     /// Set while the cloud's last word is "stopped" or "gone".
     since_off: Option<Renewals>,
+    /// Since when every answer has shown a machine that is neither off nor starting.
+    on_since: Option<Instant>,
     /// How many questions in a row have failed.
     failures: u32,
     /// Something has happened that the latest answer does not cover.
@@ -50,8 +52,8 @@ struct Renewals {
 
 impl Evidence {
     pub(super) fn new(now: Instant) -> Self {
-        let (identity, latest, since_off) = Default::default();
-        Self { identity, latest, since_off, failures: 0, outdated: false, named_at: now }
+        let (identity, latest, since_off, on_since) = Default::default();
+        Self { identity, latest, since_off, on_since, failures: 0, outdated: false, named_at: now }
     }
 
     /// For how long the Node has had its present IDs.
@@ -71,6 +73,10 @@ impl Evidence {
         self.latest.as_ref().map(|(_, at)| *at)
     }
 
+    pub(super) fn on_since(&self) -> Option<Instant> {
+        self.on_since
+    }
+
     pub(super) fn failures(&self) -> u32 {
         self.failures
     }
@@ -82,7 +88,7 @@ impl Evidence {
 
     /// The Node has a new boot, `systemUUID` or ID.
     pub(super) fn ids_changed(&mut self, now: Instant) {
-        (self.latest, self.named_at) = (None, now);
+        (self.latest, self.on_since, self.named_at) = (None, None, now);
     }
 
     /// The Node's annotation has a new value, which another replica may have written. Its mismatch
@@ -132,6 +138,9 @@ impl Evidence {
         self.failures = if outcome.is_ok() { 0 } else { self.failures.saturating_add(1) };
         if let Ok(answer) = &outcome {
             self.learn(ids, answer, lease_moves);
+            let is_on = !answer.power.is_stopped_or_gone()
+                && answer.power != Presence::Present(PowerState::Starting);
+            self.on_since = self.on_since.or(Some(asked_at)).filter(|_| is_on);
         }
         self.latest = Some((outcome, asked_at));
         true

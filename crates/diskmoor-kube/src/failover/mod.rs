@@ -11,8 +11,9 @@
 //! | `status` | Says how many Nodes are protected (`coverage`), and what stops the controller |
 //! | `schedule` | Gives a `pass` to each Node that is silent, deleted or out of service |
 //!
-//! A pass reads the facts, lets `decide` choose one step, and has `act` write it. `cache`,
-//! `coverage`, `decide`, `evidence`, `pods` and `stand_in` do no I/O and read no clock.
+//! A pass reads the facts, lets `decide` choose one step, and has `act` write it. `fence` then
+//! does the same for a Node that hangs. `cache`, `coverage`, `decide`, `evidence`, `pods` and
+//! `stand_in` do no I/O, and are given the time.
 
 mod act;
 mod cache;
@@ -23,6 +24,7 @@ mod decide;
 mod election;
 mod events;
 mod evidence;
+mod fence;
 mod options;
 mod pass;
 mod permissions;
@@ -39,7 +41,8 @@ mod watch;
 
 use std::{sync::Arc, time::Duration};
 
-use diskmoor_core::{Result, VolumeProvider};
+use diskmoor_core::{Error, ErrorKind, Result, VolumeProvider};
+pub(crate) use fence::marks::is_spared;
 pub use options::{FailoverOptions, NodeLimit};
 use tokio::time::timeout;
 
@@ -55,9 +58,9 @@ const STOP_LIMIT: Duration = Duration::from_secs(5);
 /// stopped or gone, and returns it to service when it is back.
 ///
 /// It confirms beforehand that each Node's instance is that Node's machine, and leaves a Node alone
-/// if the evidence disagrees. It only reads from the cloud. Its state is in annotations on the
-/// Nodes, so it can be killed at any step. Run several: they elect a leader. Metrics go to the
-/// `metrics` facade.
+/// if the evidence disagrees. It only reads from the cloud, unless
+/// [`FailoverOptions::fence_after`] is set. Its state is in annotations on the Nodes, so it can be
+/// killed at any step. Run several: they elect a leader. Metrics go to the `metrics` facade.
 #[derive(Debug)]
 pub struct Failover(Arc<Controller>);
 
@@ -69,6 +72,11 @@ impl Failover {
         options: FailoverOptions,
     ) -> Result<Self> {
         options.check()?;
+        if options.fence_after.is_some() && !provider.capabilities().power_control {
+            let text =
+                format!("{} cannot power instances off, which fencing needs", provider.name());
+            return Err(Error::new(ErrorKind::Unsupported, text));
+        }
         let cluster = Cluster { read_limit: READ_LIMIT, ..cluster };
         Ok(Self(Arc::new(Controller::new(cluster, provider, options, decide::decide))))
     }
@@ -85,7 +93,8 @@ impl Failover {
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<()> {
         let controller = &*self.0;
         let (cloud, enforce) = (controller.provider.name(), controller.options.enforce);
-        tracing::info!(cloud, enforce, "watching Nodes");
+        let fence_after = controller.options.fence_after.map(tracing::field::debug);
+        tracing::info!(cloud, enforce, fence_after, "watching Nodes");
         telemetry::start();
         tokio::select! {
             biased;

@@ -35,6 +35,19 @@ pub struct FailoverOptions {
     /// Whether to create a short-lived stand-in for a Node that is deleted with volumes attached.
     /// Without one, Kubernetes frees them after about seven minutes. On by default.
     pub stand_ins: bool,
+    /// Power off the machine of a Node that holds a volume, once its Lease has stood still for this
+    /// long while most other Nodes' Leases moved. The default is never.
+    pub fence_after: Option<Duration>,
+    /// How many Nodes may be fenced at once. Each holds its place, here and under
+    /// [`max_nodes_out`](Self::max_nodes_out), until it returns or is deleted. The default is one.
+    pub max_nodes_fenced: NodeLimit,
+    /// Whether control-plane Nodes may be fenced. Off by default.
+    pub fence_control_plane: bool,
+    /// Whether to fence a machine whose local disks a stop erases. Off by default.
+    pub fence_discard_local_data: bool,
+    /// Whether to power a fenced machine on again once its volumes have left. That is not done
+    /// twice within an hour for one Node, or for one volume. Off by default.
+    pub restart_fenced: bool,
 }
 
 impl Default for FailoverOptions {
@@ -49,6 +62,11 @@ impl Default for FailoverOptions {
             lease_namespace: None,
             lease_duration: Duration::from_secs(15),
             stand_ins: true,
+            fence_after: None,
+            max_nodes_fenced: NodeLimit::Count(1),
+            fence_control_plane: false,
+            fence_discard_local_data: false,
+            restart_fenced: false,
         }
     }
 }
@@ -63,7 +81,10 @@ impl FailoverOptions {
         if !(3..=3600).contains(&self.lease_duration.as_secs()) {
             return Err(invalid("the leader's Lease must last from 3s to 1h"));
         }
-        self.max_nodes_out.checked().map(drop)
+        if self.fence_after.is_some_and(|wait| wait.is_zero()) {
+            return Err(invalid("the wait before fencing must be above zero"));
+        }
+        self.max_nodes_out.checked().and(self.max_nodes_fenced.checked()).map(drop)
     }
 }
 

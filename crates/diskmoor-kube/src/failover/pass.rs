@@ -11,6 +11,7 @@ use super::{
     controller::Controller,
     decide::{Facts, Hold, LeaseState, Power, Step, Workload},
     events::{Notice, REPEAT_AFTER},
+    fence,
     pods::{self, Evictions},
     view::NodeView,
 };
@@ -21,7 +22,7 @@ use crate::{
     wire::{self, Lease, Node, Pod},
 };
 
-const CLOUD_LIMIT: Duration = Duration::from_secs(30);
+pub(super) const CLOUD_LIMIT: Duration = Duration::from_secs(30);
 /// Less than a tick of the schedule, so that the next tick is not missed.
 const SOON: Duration = Duration::from_millis(100);
 /// For this long after the taint shows, the pods are read again [`SOON`].
@@ -39,7 +40,16 @@ pub(super) struct History {
     pub(super) over_limit: bool,
     evictions: Evictions,
     out_since: Option<Instant>,
-    back_since: Option<Instant>,
+    pub(super) back_since: Option<Instant>,
+    pub(super) fence: fence::History,
+}
+
+/// When a question about power also asks who holds the Node's volumes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum CheckHolders {
+    Never,
+    IfOff,
+    Always,
 }
 
 /// A step, and the facts behind it that its Event and its write need.
@@ -66,16 +76,16 @@ pub(super) async fn run(controller: &Controller, name: &str, history: &mut Histo
     }
 }
 
-struct Pass<'a> {
-    controller: &'a Controller,
-    name: &'a str,
-    history: &'a mut History,
+pub(super) struct Pass<'a> {
+    pub(super) controller: &'a Controller,
+    pub(super) name: &'a str,
+    pub(super) history: &'a mut History,
 }
 
 impl Pass<'_> {
     async fn run(&mut self) -> Result<Duration> {
         let Self { controller, name, .. } = *self;
-        let permit = controller.readers.acquire().await;
+        let mut permit = controller.readers.acquire().await.ok();
         let node: Option<Node> = controller.cluster.get(wire::NODES, name).await?;
         let Some(view) = self.view(node.as_ref()) else { return Ok(USUAL) };
 
@@ -110,12 +120,9 @@ impl Pass<'_> {
             {
                 return Ok(USUAL);
             }
-            drop(permit);
-            let power = match outcome.insert(self.ask_cloud(&view, is_out).await?) {
-                Ok(answer) => Power::Is(answer.power),
-                Err(NoAnswer::NoInstance(_)) => Power::NoInstance,
-                Err(NoAnswer::Failed(_)) => Power::Failed,
-            };
+            drop(permit.take());
+            let check = if is_out { CheckHolders::Never } else { CheckHolders::IfOff };
+            let power = Power::of(outcome.insert(self.ask_cloud(&view, check).await?));
             decision = self.decide(&view, node.is_none(), workload, power);
         }
         if decision.step != Step::Hold(Hold::CloudFailed) {
@@ -153,14 +160,21 @@ impl Pass<'_> {
             self.tell(&target, Notice::Tolerates(pod.metadata.full_name()));
         }
 
+        drop(permit);
+        let fence_is_due_in = match &node {
+            Some(node) => self.fence(node, &view).await?,
+            None => None,
+        };
+
         let is_evicting = is_out && workload.leaving > 0 && out_since.elapsed() < EVICTION_TIME;
-        Ok(if is_waiting && is_evicting && controller.options.delete_pods {
+        let pause = if is_waiting && is_evicting && controller.options.delete_pods {
             SOON
         } else if node.is_some() && view.is_bare_stand_in() && !view.terminating {
             USUAL
         } else {
             self.slow_pace()
-        })
+        };
+        Ok(fence_is_due_in.map_or(pause, |due| due.min(pause)))
     }
 
     /// The Node as just read, or as last seen if it is deleted. It is `None` while the watch is
@@ -213,7 +227,11 @@ impl Pass<'_> {
 
     /// Asks about the Node's machine, and adds the answer to the evidence. It is a conflict if the
     /// evidence has moved on meanwhile, since a step must rest on one answer.
-    async fn ask_cloud(&self, view: &NodeView, is_out: bool) -> Result<Result<Answer, NoAnswer>> {
+    pub(super) async fn ask_cloud(
+        &self,
+        view: &NodeView,
+        check: CheckHolders,
+    ) -> Result<Result<Answer, NoAnswer>> {
         let (provider, asked_at) = (&*self.controller.provider, Instant::now());
         let known = self.controller.cache().identity(self.name);
         let asking =
@@ -223,9 +241,17 @@ impl Pass<'_> {
             // An instance that is seen for the first time must be stored with its account.
             let is_new = known.as_ref().is_none_or(|known| !known.is_of(&answer.instance));
             if answer.power.is_gone() || is_new {
-                answer.scope = lookup::scope(provider).await;
+                answer.scope = lookup::scope_for(
+                    provider,
+                    &answer.instance,
+                    known.as_ref(),
+                    lookup::scope(provider),
+                )
+                .await;
             }
-            if answer.power.is_stopped_or_gone() && answer.mismatch.is_none() && !is_out {
+            let is_off = answer.power.is_stopped_or_gone();
+            let checks = check == CheckHolders::Always || (check == CheckHolders::IfOff && is_off);
+            if checks && answer.mismatch.is_none() {
                 answer.mismatch = self.other_holder(view, answer).await;
             }
         }
@@ -260,7 +286,11 @@ impl Pass<'_> {
         Some(Mismatch::DiskHolder { other: other.to_string() })
     }
 
-    fn evidence(&self, lease: LeaseState, outcome: Option<&Result<Answer, NoAnswer>>) -> String {
+    pub(super) fn evidence(
+        &self,
+        lease: LeaseState,
+        outcome: Option<&Result<Answer, NoAnswer>>,
+    ) -> String {
         let lease = match lease {
             LeaseState::Stalled => {
                 let silence = self.controller.cache().silence(self.name, Instant::now());
@@ -278,12 +308,16 @@ impl Pass<'_> {
         }
     }
 
-    /// Writes an Event, unless the same one was written lately.
     fn tell(&mut self, target: &Target<'_>, notice: Notice) {
+        self.tell_once(target.node.map(|node| &*node.metadata.uid), notice, &target.evidence);
+    }
+
+    /// Writes an Event, unless the same one was written lately.
+    pub(super) fn tell_once(&mut self, uid: Option<&str>, notice: Notice, evidence: &str) {
         let told = &mut self.history.told;
         told.retain(|(_, at)| at.elapsed() < REPEAT_AFTER);
         if told.iter().all(|(earlier, _)| *earlier != notice) {
-            target.tell(&notice);
+            self.controller.tell(self.name, uid, &notice, evidence);
             told.push((notice, Instant::now()));
         }
     }

@@ -1,9 +1,13 @@
 //! Asks Kubernetes whether the controller may do what a failover needs, before it needs to.
 
+use diskmoor_core::{Error, ErrorKind, Result};
 use serde_json::json;
 
 use super::controller::Controller;
-use crate::wire::{Object, Review, Unread};
+use crate::{
+    Cluster, FailoverOptions,
+    wire::{Object, Review, Unread},
+};
 
 /// Every account may ask this about itself.
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
@@ -33,17 +37,38 @@ impl Need<'_> {
 
 /// What the controller's options need and its account lacks, or `None` if Kubernetes does not say.
 pub(super) async fn missing(controller: &Controller) -> Option<Vec<String>> {
-    let options = &controller.options;
+    let Controller { cluster, options, election, .. } = controller;
+    refused(cluster, options, election.namespace(), !election.has_seen_lease()).await.ok()
+}
+
+impl Cluster {
+    /// What a [`Failover`](crate::Failover) with these options needs and this account may not do,
+    /// each as `kubectl auth can-i` takes it. Nothing is changed.
+    pub async fn missing_permissions(&self, options: &FailoverOptions) -> Result<Vec<String>> {
+        let namespace = options.lease_namespace.as_deref().unwrap_or(self.default_namespace());
+        crate::cluster::check_name(namespace)?;
+        let leases = format!("/apis/{LEASES}/v1/namespaces/{namespace}/leases");
+        let lease = self.get::<Object<Unread>>(&leases, &options.lease_name).await;
+        refused(self, options, namespace, !lease.is_ok_and(|found| found.is_some())).await
+    }
+}
+
+async fn refused(
+    cluster: &Cluster,
+    options: &FailoverOptions,
+    lease_namespace: &str,
+    creates_lease: bool,
+) -> Result<Vec<String>> {
     let of = |resource| Need { resource, ..Need::default() };
     let leases = Need { group: LEASES, ..of("leases") };
-    let leader = Need { namespace: controller.election.namespace(), ..leases };
+    let leader = Need { namespace: lease_namespace, ..leases };
     let table: [(bool, Need<'_>, &[&str]); 11] = [
         (true, of("nodes"), &["get", "list", "watch"]),
         (true, of("pods"), &["list"]),
         (true, Need { group: "storage.k8s.io", ..of("volumeattachments") }, &["list", "watch"]),
         (true, Need { namespace: "kube-node-lease", ..leases }, &["get", "list", "watch"]),
         (true, Need { namespace: "default", ..of("events") }, &["create"]),
-        (!controller.election.has_seen_lease(), leader, &["create"]),
+        (creates_lease, leader, &["create"]),
         (true, Need { name: &options.lease_name, ..leader }, &["get", "patch"]),
         (options.enforce, of("nodes"), &["patch"]),
         (options.enforce, Need { subresource: "status", ..of("nodes") }, &["patch"]),
@@ -64,9 +89,9 @@ pub(super) async fn missing(controller: &Controller) -> Option<Vec<String>> {
             "subresource": subresource, "namespace": namespace, "name": name,
         });
         let review = json!({ "spec": { "resourceAttributes": attributes } });
-        let answer: Object<Unread, Review> =
-            controller.cluster.post(REVIEWS, &review).await.ok()?;
-        refused.extend((!answer.status.allowed?).then(|| need.words()));
+        let answer: Object<Unread, Review> = cluster.post(REVIEWS, &review).await?;
+        let silent = || Error::new(ErrorKind::Other, "Kubernetes does not say what is allowed");
+        refused.extend((!answer.status.allowed.ok_or_else(silent)?).then(|| need.words()));
     }
-    Some(refused)
+    Ok(refused)
 }

@@ -142,7 +142,7 @@ impl Write {
     async fn send(&self, controller: &Controller) {
         let text = self.identity.annotation();
         if let Err(error) =
-            controller.cluster.annotate(&self.node, &self.uid, IDENTITY, &text).await
+            controller.cluster.annotate(&self.node, &self.uid, IDENTITY, Some(&text)).await
         {
             tracing::warn!(node = self.node, %error, "cannot write the annotation {IDENTITY}");
             metrics::counter!("diskmoor_failover_errors_total", "in" => "annotation").increment(1);

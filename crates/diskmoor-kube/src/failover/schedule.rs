@@ -58,12 +58,16 @@ fn take_due(
 ) -> Vec<(String, History)> {
     let (mut cache, now, leads) = (controller.cache(), Instant::now(), controller.election.leads());
     cache.last_outage = controller.election.last_outage();
-    let [mut selected, mut stalled, mut out, mut over_limit] = [0_u32; 4];
+    if controller.options.fence_after.is_some() {
+        cache.count_majority(now);
+    }
+    let [mut selected, mut stalled, mut out, mut over_limit, mut fenced] = [0_u32; 5];
     let mut due = Vec::new();
     for (name, entry) in &cache.nodes {
         let counts = entry.view.selected && !entry.deleted;
         selected += u32::from(counts);
         out += u32::from(counts && entry.view.out);
+        fenced += u32::from(entry.is_fenced());
         if cache.needs_attention(name, entry, now) {
             stalled += u32::from(counts && cache.lease_state(name, now) == LeaseState::Stalled);
             let next = scheduled.entry(name.clone()).or_insert_with(|| Scheduled {
@@ -81,8 +85,13 @@ fn take_due(
         next.history.is_none()
             || cache.nodes.get(name).is_some_and(|entry| cache.needs_attention(name, entry, now))
     });
-    let counts =
-        [("selected", selected), ("stalled", stalled), ("out", out), ("over_limit", over_limit)];
+    let counts = [
+        ("selected", selected),
+        ("stalled", stalled),
+        ("out", out),
+        ("over_limit", over_limit),
+        ("fenced", fenced),
+    ];
     for (state, count) in counts {
         gauge!("diskmoor_failover_nodes", "state" => state).set(count);
     }

@@ -6,7 +6,7 @@ use diskmoor_core::{PowerState, Presence};
 use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 use tokio::time::Instant;
 
-use super::{cache::Cache, decide::LeaseState, events::REASONS};
+use super::{cache::Cache, decide::LeaseState, events::reasons};
 
 const DURATION: &str = "diskmoor_failover_duration_seconds";
 const EVENTS: &str = "diskmoor_failover_events_total";
@@ -33,7 +33,7 @@ pub(super) fn start() {
     describe_counter!(ERRORS, "Failures, by the work in which they happened");
     describe_histogram!(DURATION, "From a Node's last Lease renewal until its volumes have left");
 
-    for reason in REASONS {
+    for reason in reasons() {
         counter!(EVENTS, "reason" => reason).increment(0);
     }
     let powers = [

@@ -8,7 +8,7 @@ use crate::{
     wire::Node,
 };
 
-use super::stand_in::Template;
+use super::{fence::marks::Marks, stand_in::Template};
 
 /// All that decisions need of a Node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +34,7 @@ pub(super) struct NodeView {
     pub(super) out: bool,
     pub(super) skip: Option<Skip>,
     pub(super) taint: TaintState,
+    pub(super) fence: Marks,
 }
 
 impl NodeView {
@@ -65,6 +66,7 @@ impl NodeView {
             out: marks::is_out(node),
             skip: Skip::of(node),
             taint,
+            fence: Marks::of(node, selected, owner),
         }
     }
 

@@ -36,6 +36,7 @@ pub(super) async fn run(controller: &Controller) -> Infallible {
             controller.cache().lease_deleted(&lease.metadata.name);
         } else {
             controller.cache().saw_lease(lease, Instant::now());
+            controller.renewal.notify_waiters();
         }
     };
     let leases = follow(controller, Watch::Leases, wire::NODE_LEASES, on_lease);

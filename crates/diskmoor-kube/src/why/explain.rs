@@ -68,6 +68,9 @@ fn judge(all: &Facts, claim: &ClaimFacts) -> Verdict {
             "If it does not mount, read the pod's Events.",
         );
     }
+    if all.is_unused {
+        return unused(all, claim);
+    }
     let (own, others): (Vec<_>, Vec<_>) =
         claim.attachments.iter().partition(|found| found.spec.node_name == *home);
     if let Some(other) = others.first().filter(|_| !claim.shared) {
@@ -90,8 +93,26 @@ fn judge(all: &Facts, claim: &ClaimFacts) -> Verdict {
     };
     let own = own.first().copied();
     node_trouble(all, home, node, claim)
-        .or_else(|| cloud_trouble(all, node, claim, own))
+        .or_else(|| cloud_trouble(all, Some(node), claim, own))
         .unwrap_or_else(|| progress(home, own))
+}
+
+/// How a volume stands that no pod uses.
+fn unused(all: &Facts, claim: &ClaimFacts) -> Verdict {
+    let trouble = |attachment: &Attachment| {
+        let name = &attachment.spec.node_name;
+        let node = all.nodes.get(name)?;
+        node_trouble(all, name, node, claim)
+            .or_else(|| attachment.metadata.is_terminating().then(|| detaching(attachment)))
+            .or_else(|| cloud_trouble(all, Some(node), claim, Some(attachment)))
+    };
+    let trouble = match &claim.attachments[..] {
+        [] => cloud_trouble(all, None, claim, None),
+        attachments => attachments.iter().find_map(trouble),
+    };
+    trouble.unwrap_or_else(|| {
+        verdict(Cause::NotStuck, "No pod uses the volume.", "Nothing needs doing.")
+    })
 }
 
 fn users<'a>(node: &'a NodeFacts, claim: &'a ClaimFacts) -> impl Iterator<Item = &'a Pod> {
@@ -166,21 +187,33 @@ fn node_trouble(all: &Facts, name: &str, facts: &NodeFacts, claim: &ClaimFacts) 
             ),
             "Ask again in a minute, and check the Node's providerID if this has not changed.",
         ),
-        (_, false, None) => verdict(
-            Cause::NodeMayWrite,
-            format!("Node {name} {state}, and {machine}, so it may still write to the volume."),
-            match facts.instance() {
-                Some(_) => {
-                    "Repair the machine, or power it off and ask again. Until it is off, do not taint it or force-delete its pods."
-                }
-                None => {
-                    "Mend what keeps the cloud from answering about that machine, such as the credentials or a pin, and ask again. Until it is known to be off, do not taint it or force-delete its pods."
-                }
-            },
-        ),
+        (_, false, None) => node_may_write(all, name, facts, claim),
         (true, true, None) => node_off(name, facts, skip)
             .run(format!("kubectl taint node {name} {}", marks::taint_argument())),
     })
+}
+
+/// The stop is named only for a silent Node whose own machine the cloud shows holding the disk.
+fn node_may_write(all: &Facts, name: &str, facts: &NodeFacts, claim: &ClaimFacts) -> Verdict {
+    let (state, machine) = (facts.state(), facts.machine());
+    let explanation =
+        format!("Node {name} {state}, and {machine}, so it may still write to the volume.");
+    let Some(instance) = facts.instance() else {
+        let advice = "Mend what keeps the cloud from answering about that machine, such as the credentials or a pin, and ask again. Until it is known to be off, do not taint it or force-delete its pods.";
+        return verdict(Cause::NodeMayWrite, explanation, advice);
+    };
+    let holds_it = claim.status().is_some_and(|disk| disk.holders.contains_key(instance));
+    // The Lease's age rests on this machine's clock, so only Kubernetes' own verdict counts here.
+    let may_stop = |node| !marks::kubelet_reports(node) && !crate::failover::is_spared(node);
+    let is_hung = facts.node.as_ref().is_some_and(may_stop)
+        && facts.is_running()
+        && all.doubt(facts, claim).is_none();
+    let command = shlex::try_join(["diskmoor", "stop", instance.as_str()]).ok();
+    let advice = "Repair the machine, or power it off and ask again. Until it is off, do not taint it or force-delete its pods.";
+    Verdict {
+        command: command.filter(|_| is_hung && holds_it),
+        ..verdict(Cause::NodeMayWrite, explanation, advice)
+    }
 }
 
 fn node_off(name: &str, facts: &NodeFacts, skip: Option<Skip>) -> Verdict {
@@ -229,7 +262,7 @@ fn failing_over(name: &str, facts: &NodeFacts, claim: &ClaimFacts, is_off: bool)
 
 fn cloud_trouble(
     all: &Facts,
-    home: &NodeFacts,
+    home: Option<&NodeFacts>,
     claim: &ClaimFacts,
     own: Option<&Attachment>,
 ) -> Option<Verdict> {
@@ -241,8 +274,9 @@ fn cloud_trouble(
             "Check that these credentials see the right account. If so, the disk was deleted: restore it from a snapshot.",
         ));
     };
-    let instance = home.instance()?;
-    if disk.holders.contains_key(instance) {
+    if let Some(home) = home
+        && disk.holders.contains_key(home.instance()?)
+    {
         return None;
     }
     if let Some(holder) = disk.holders.keys().next().filter(|_| !claim.shared) {

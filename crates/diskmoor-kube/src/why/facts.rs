@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use diskmoor_core::{DiskId, DiskStatus, InstanceId, Presence, Result};
+use diskmoor_core::{DiskId, DiskStatus, InstanceId, PowerState, Presence, Result};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
@@ -20,6 +20,8 @@ const STALLED_AFTER: SignedDuration = SignedDuration::from_secs(20);
 #[derive(Debug, Default)]
 pub(super) struct Facts {
     pub(super) pod: Pod,
+    /// The inquiry is about a volume that no pod uses, and `pod` has only a namespace.
+    pub(super) is_unused: bool,
     pub(super) claims: Vec<ClaimFacts>,
     /// The pod's Node, and each that has one of its volumes.
     pub(super) nodes: BTreeMap<String, NodeFacts>,
@@ -123,6 +125,10 @@ impl NodeFacts {
 
     pub(super) fn is_off(&self) -> bool {
         self.answer().is_some_and(|answer| answer.power.is_stopped_or_gone())
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.answer().is_some_and(|answer| answer.power == Presence::Present(PowerState::Running))
     }
 
     /// Whether its kubelet has fallen silent. The Lease shows that long before the Ready condition.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use diskmoor_core::{DiskId, ErrorKind, InstanceId, Presence, Result, VolumeProvider};
+use diskmoor_core::{ErrorKind, InstanceId, Result, VolumeProvider};
 use futures::future::join_all;
 use jiff::Timestamp;
 
@@ -15,24 +15,15 @@ use crate::{
     Cluster,
     cluster::{check_name, invalid},
     lookup::{self, Effort},
-    machine_ids::{MachineIds, cloud_of_driver},
+    machine_ids::MachineIds,
     reasons::COMPONENT,
+    volume::Handle,
     wire::{self, Attachment, Claim, Driver, Lease, Node, Pod, Volume},
 };
 
-const VOLUMES: &str = "/api/v1/persistentvolumes";
 const DRIVERS: &str = "/apis/storage.k8s.io/v1/csidrivers";
-const CSI_NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
-/// Where each in-tree kind of PersistentVolume names its disk, and the cloud that it is for.
-const IN_TREE: [(&str, &str); 5] = [
-    ("/awsElasticBlockStore/volumeID", "aws"),
-    ("/azureDisk/diskURI", "azure"),
-    ("/cinder/volumeID", "openstack"),
-    ("/gcePersistentDisk/pdName", "gce"),
-    ("/vsphereVolume/volumePath", "vsphere"),
-];
 
-/// What Kubernetes shows about one pod's volumes. It only ever reads.
+/// What Kubernetes shows about one pod's volumes, or about one volume. It only ever reads.
 #[derive(Debug)]
 pub struct Inquiry {
     cluster: Cluster,
@@ -52,6 +43,15 @@ impl Inquiry {
         for name in pod.claims().collect::<Vec<_>>() {
             claims.push(read_claim(cluster, namespace, name).await?);
         }
+        Self::around(cluster, pod, claims).await
+    }
+
+    /// Reads the rest. A `pod` with no name stands for none.
+    pub(super) async fn around(
+        cluster: &Cluster,
+        pod: Pod,
+        mut claims: Vec<ClaimFacts>,
+    ) -> Result<Self> {
         let sort = |attachment: Attachment| {
             let volume = Some(&attachment.spec.source.persistent_volume_name);
             for claim in claims.iter_mut().filter(|claim| claim.volume.as_ref() == volume) {
@@ -65,19 +65,24 @@ impl Inquiry {
             nodes.entry(pod.spec.node_name.clone()).or_default();
         }
         for claim in &claims {
-            for Attachment { metadata, spec, .. } in &claim.attachments {
+            for attachment @ Attachment { spec, .. } in &claim.attachments {
                 let ids = &mut nodes.entry(spec.node_name.clone()).or_default().ids;
-                // This is all that names a deleted Node's instance. Other drivers put the Node's
-                // own name here, which the cloud would call gone.
+                // Other drivers put the Node's own name here, which the cloud would call gone.
                 let names_instance = |id: &&String| claim.cloud.is_some() || **id != spec.node_name;
-                let id = metadata.annotations.get(CSI_NODE_ID).filter(names_instance);
+                let id = attachment.node_id().filter(names_instance);
                 ids.provider_id = id.cloned().or(ids.provider_id.take());
             }
         }
         for (name, facts) in &mut nodes {
-            read_node(cluster, namespace, name, facts).await?;
+            read_node(cluster, &pod.metadata.namespace, name, facts).await?;
         }
-        let facts = Facts { pod, claims, nodes, node_names: BTreeMap::new() };
+        let facts = Facts {
+            is_unused: pod.metadata.name.is_empty(),
+            pod,
+            claims,
+            nodes,
+            node_names: BTreeMap::new(),
+        };
         Ok(Self { cluster: cluster.clone(), facts })
     }
 
@@ -104,6 +109,8 @@ impl Inquiry {
         }
         let facts = &self.facts;
         Diagnosis {
+            pod: Some(facts.pod.metadata.name.clone()).filter(|name| !name.is_empty()),
+            namespace: facts.pod.metadata.namespace.clone(),
             node: Some(facts.pod.spec.node_name.clone()).filter(|name| !name.is_empty()),
             volumes: facts.claims.iter().map(|claim| explain(facts, claim)).collect(),
         }
@@ -136,35 +143,26 @@ impl Inquiry {
 }
 
 async fn ask_about_node(provider: &dyn VolumeProvider, node: &mut NodeFacts) {
-    let mut outcome = lookup::ask(provider, &node.ids, node.stored().as_ref(), Effort::Full).await;
+    let known = node.stored();
+    let mut outcome = lookup::ask(provider, &node.ids, known.as_ref(), Effort::Full).await;
     if let Ok(answer) = &mut outcome
         && answer.power.is_gone()
     {
-        answer.scope = lookup::scope(provider).await;
+        answer.scope =
+            lookup::scope_for(provider, &answer.instance, known.as_ref(), lookup::scope(provider))
+                .await;
     }
     node.in_cloud = Some(outcome);
 }
 
-/// The cloud would call another driver's volume gone. So the volume of a driver that is not this
-/// cloud's own counts only if its handle is the canonical ID of a disk that exists.
 async fn ask_about_disk(
     provider: &dyn VolumeProvider,
     claim: &mut ClaimFacts,
     near: Option<&InstanceId>,
 ) {
-    let Some(handle) = &claim.disk else { return };
-    if claim.cloud.is_some_and(|cloud| cloud != provider.name()) {
-        return;
+    if let Some(id) = claim.disk.clone() {
+        claim.in_cloud = Handle { id, cloud: claim.cloud }.ask(provider, near).await;
     }
-    let is_certain = claim.cloud.is_some();
-    let answer = match provider.resolve_disk(handle, near).await {
-        Ok(disk) if is_certain || disk.as_str().eq_ignore_ascii_case(handle.as_str()) => {
-            provider.inspect_disks(&[disk]).await.into_values().next()
-        }
-        Ok(_) => None,
-        Err(error) => Some(Err(error)),
-    };
-    claim.in_cloud = answer.filter(|it| is_certain || matches!(it, Ok(Presence::Present(_))));
 }
 
 async fn read_node(
@@ -206,7 +204,11 @@ fn optional<T: Default>(
     }
 }
 
-async fn read_claim(cluster: &Cluster, namespace: &str, name: String) -> Result<ClaimFacts> {
+pub(super) async fn read_claim(
+    cluster: &Cluster,
+    namespace: &str,
+    name: String,
+) -> Result<ClaimFacts> {
     let claim: Option<Claim> =
         cluster.get(&wire::namespaced(namespace, "persistentvolumeclaims"), &name).await?;
     let mut facts = ClaimFacts { name, exists: claim.is_some(), ..ClaimFacts::default() };
@@ -214,22 +216,25 @@ async fn read_claim(cluster: &Cluster, namespace: &str, name: String) -> Result<
     else {
         return Ok(facts);
     };
-    let Some(Volume { spec, .. }) = cluster.get(VOLUMES, &name).await? else { return Ok(facts) };
-    facts.volume = Some(name);
-    let mut modes = spec["accessModes"].as_array().into_iter().flatten();
-    facts.shared = modes.any(|mode| mode == "ReadWriteMany" || mode == "ReadOnlyMany");
-    let disk_at = |path: &str| spec.pointer(path)?.as_str().map(DiskId::new);
-    match spec["csi"]["driver"].as_str() {
-        Some(name) => {
-            let driver: Option<Driver> = cluster.get(DRIVERS, name).await?;
-            let attaches = driver.is_none_or(|it| it.spec.attach_required != Some(false));
-            facts.disk = disk_at("/csi/volumeHandle").filter(|_| attaches);
-            facts.cloud = cloud_of_driver(name);
-        }
-        None => {
-            let found = IN_TREE.iter().find_map(|(path, cloud)| Some((disk_at(path)?, *cloud)));
-            (facts.disk, facts.cloud) = found.unzip();
-        }
+    if let Some(volume) = cluster.get(wire::VOLUMES, &name).await? {
+        add_volume(cluster, &mut facts, &volume).await?;
     }
     Ok(facts)
+}
+
+pub(super) async fn add_volume(
+    cluster: &Cluster,
+    facts: &mut ClaimFacts,
+    volume: &Volume,
+) -> Result<()> {
+    (facts.volume, facts.shared) = (Some(volume.metadata.name.clone()), volume.is_shared());
+    let driver: Option<Driver> = match volume.driver() {
+        Some(name) => cluster.get(DRIVERS, name).await?,
+        None => None,
+    };
+    let attaches = driver.is_none_or(|it| it.spec.attach_required != Some(false));
+    if let Some(Handle { id, cloud }) = volume.handle() {
+        (facts.disk, facts.cloud) = (attaches.then_some(id), cloud);
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 mod explain;
 mod facts;
 mod inquiry;
+mod subjects;
 
 pub use inquiry::Inquiry;
 
@@ -10,6 +11,10 @@ pub use inquiry::Inquiry;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnosis {
+    /// The pod, unless the inquiry is about a volume that none uses.
+    pub pod: Option<String>,
+    /// The namespace of the pod and the claims.
+    pub namespace: String,
     /// The pod's Node, once it is scheduled.
     pub node: Option<String>,
     /// One for each of the pod's claims.
@@ -20,7 +25,7 @@ pub struct Diagnosis {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct VolumeDiagnosis {
-    /// The PersistentVolumeClaim's name.
+    /// The PersistentVolumeClaim's name, or `pv/NAME` for a volume that has none.
     pub claim: String,
     /// What holds it up, if anything.
     pub cause: Cause,

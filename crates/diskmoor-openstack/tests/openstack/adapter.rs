@@ -3,7 +3,7 @@
 use std::{future::ready, sync::Arc};
 
 use async_trait::async_trait;
-use diskmoor_contract::{Condition, Fault, Step};
+use diskmoor_contract::{Condition, Fault, Quirk, Step};
 use diskmoor_core::VolumeProvider;
 use diskmoor_openstack::{Credentials, OpenStack, OpenStackBuilder};
 use diskmoor_sim::{
@@ -50,8 +50,14 @@ impl Adapter for OpenStackAdapter {
             }
             Feature::Fault(Fault::PollElsewhere) => Some("Nova gives no URL to poll"),
             Feature::SameIdAgain => Some("Nova never uses a server's UUID again"),
+            Feature::Quirk(Quirk::LocalDisk) => Some("a stop keeps a server's ephemeral disks"),
+            Feature::StopsByName => Some("Nova never uses a server's UUID again"),
             _ => None,
         }
+    }
+
+    fn quirk_attribute(&self, quirk: Quirk) -> Option<(&'static str, &'static str)> {
+        (quirk == Quirk::Unstoppable).then_some((attr::LOCKED, ""))
     }
 
     fn instance_spellings(&self, _: &World, instance: &str) -> Vec<String> {

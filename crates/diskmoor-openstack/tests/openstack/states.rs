@@ -152,6 +152,7 @@ pub(crate) async fn a_server_in_an_unreachable_cell_exists_with_unknown_disks() 
     assert_eq!(scene.power().await?, Presence::Present(PowerState::Unknown));
     refused(scene.is_attached().await, ErrorKind::Unavailable);
     refused(scene.detach().await, ErrorKind::Unavailable);
+    refused(scene.provider.list_instances(&Default::default()).await, ErrorKind::Unavailable);
     Ok(())
 }
 

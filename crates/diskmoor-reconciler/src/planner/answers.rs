@@ -25,6 +25,11 @@ pub(crate) enum Answer {
         disk: DiskId,
         result: Result<Option<Attachment>>,
     },
+    Fence {
+        number: u64,
+        node: InstanceId,
+        result: Result<()>,
+    },
     Power {
         node: InstanceId,
         /// When the request began.
@@ -47,6 +52,7 @@ impl Planner {
     pub(crate) fn learn(&mut self, answer: Answer, now: Instant) {
         match answer {
             Answer::Operation { number, disk, result } => self.ended(number, &disk, result, now),
+            Answer::Fence { number, node, result } => self.fence_ended(number, &node, result, now),
             Answer::Power { node, asked, power } => self.power(node, power, asked, now),
             Answer::Aftercheck { disk, node, power } => match power {
                 Ok(power) if has_started(power) => {

@@ -4,6 +4,7 @@
 //! of any size.
 
 mod answers;
+mod fencing;
 mod publishing;
 mod steps;
 
@@ -12,10 +13,11 @@ use std::{
     mem::take,
 };
 
-use diskmoor_core::{AttachOptions, DetachOptions, DiskId, InstanceId};
+use diskmoor_core::{AttachOptions, DetachOptions, DiskId, InstanceId, PowerOffOptions};
 use tokio::time::Instant;
 
 pub(crate) use answers::Answer;
+use fencing::Fencing;
 
 use crate::{
     Event, EventKind, Node, Placement, Policy,
@@ -38,6 +40,13 @@ pub(crate) enum Action {
         disk: DiskId,
         node: InstanceId,
         options: DetachOptions,
+    },
+    /// Power the node off, if it holds one of the disks.
+    Fence {
+        number: u64,
+        node: InstanceId,
+        disks: Vec<DiskId>,
+        options: PowerOffOptions,
     },
     Cancel {
         number: u64,
@@ -113,6 +122,7 @@ pub(crate) struct Planner {
     wakes: BTreeSet<(Instant, DiskId)>,
     /// `None` while a check runs, or if there are none.
     next_check: Option<Instant>,
+    fencing: Fencing,
     last_revision: u64,
     last_number: u64,
     output: Output,
@@ -136,6 +146,7 @@ impl Planner {
             unresolved: None,
             to_survey: Vec::new(),
             wakes: BTreeSet::new(),
+            fencing: Fencing::default(),
             last_revision: first_revision,
             last_number: 0,
             output: Output::default(),
@@ -163,12 +174,13 @@ impl Planner {
 
     fn set_node(&mut self, id: InstanceId, record: Option<Node>, now: Instant) {
         let node = self.nodes.entry(id.clone()).or_default();
-        let standing = node.standing.after(record, now);
-        if standing != node.standing {
+        let (before, standing) = (node.standing, node.standing.after(record, now));
+        if standing != before {
             node.standing = standing;
             node.power = PowerWatch { asking: node.power.asking, ..PowerWatch::default() };
             self.undecided.extend(node.disks.iter().cloned());
         }
+        self.count_node(&id, (before, standing), record.is_some_and(|record| record.fenced), now);
         self.touched.insert(id);
     }
 
@@ -203,7 +215,7 @@ impl Planner {
     /// When time alone could call for [`plan`](Self::plan).
     pub(crate) fn next_wake(&self) -> Option<Instant> {
         let (disk, node) = (self.wakes.first(), self.held_back.front());
-        [disk.map(|wake| wake.0), node.map(|wake| wake.0), self.next_check]
+        [disk.map(|wake| wake.0), node.map(|wake| wake.0), self.next_check, self.fencing.wake]
             .into_iter()
             .flatten()
             .min()
@@ -226,6 +238,7 @@ impl Planner {
                 break;
             }
         }
+        self.plan_fences(now);
         self.start_surveys();
         if self.next_check.take_if(|at| *at <= now).is_some() {
             let ours = self.nodes.iter().filter(|(_, node)| node.standing.is_ours());

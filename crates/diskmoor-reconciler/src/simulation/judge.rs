@@ -31,6 +31,12 @@ pub(super) struct Judge {
     pub(super) overridden: BTreeSet<(DiskId, InstanceId)>,
     /// When each node's record last came to say that it is healthy.
     pub(super) healthy_since: BTreeMap<InstanceId, Instant>,
+    pub(super) fence_after: Option<Duration>,
+    pub(super) removed_since: BTreeMap<InstanceId, Instant>,
+    /// The nodes that count against the limit of one.
+    pub(super) fenced: BTreeSet<InstanceId>,
+    /// Only the latest power-off gave its node that place.
+    pub(super) is_first_try: bool,
     pub(super) began: Instant,
     pub(super) log: Vec<String>,
     pub(super) broken: Option<String>,
@@ -41,7 +47,7 @@ impl Judge {
         self.log.push(format!("{:>9.3} {what}", self.began.elapsed().as_secs_f64()));
     }
 
-    fn break_invariant(&mut self, why: String) {
+    pub(super) fn break_invariant(&mut self, why: String) {
         self.note(format_args!("BROKEN: {why}"));
         self.broken.get_or_insert(why);
     }
@@ -59,6 +65,7 @@ impl Judge {
                 self.break_invariant(format!("{action:?} of {disk} on {instance} {why}"));
             }
         }
+        self.check_power();
         if let Some(disk) = self.exclusive.iter().find(|disk| self.cloud.holders(disk).len() > 1) {
             self.break_invariant(format!("{disk} has two holders"));
         }
@@ -96,6 +103,7 @@ impl Judge {
         self.note(&event);
         let Some(node) = event.node else { return };
         let Some(disk) = event.disk else {
+            self.hear_of_fence(&node, &event.kind);
             if let (EventKind::Published(list), Some(agent)) = (event.kind, self.agent(&node)) {
                 agent.sent = Some(list);
             }

@@ -4,6 +4,7 @@
 //! `DISKMOOR_SEEDS=FIRST..END` chooses the seeds, as `cargo xtask simulate` does.
 
 mod agent;
+mod fences;
 mod judge;
 mod mutant;
 mod provider;
@@ -91,4 +92,17 @@ fn it_catches_a_detach_without_a_report() {
 #[test]
 fn it_catches_a_failover_that_ignores_a_restart() {
     assert_caught(Mutant::IgnoresARestart, "while it is mounted there");
+}
+
+#[test]
+fn it_catches_a_fence_that_ignores_a_recovery() {
+    assert_caught(Mutant::IgnoresARecovery, "is powered off while it is healthy");
+}
+
+#[test]
+fn some_seeds_fence_and_some_hold_back() {
+    let logs: Vec<_> = (0..300).flat_map(|seed| run(seed, Mutant::None).0).collect();
+    for words in ["is powered off", "gave up powering off", "too few other", "limit of fenced"] {
+        assert!(logs.iter().any(|line| line.contains(words)), "no seed says: {words}");
+    }
 }

@@ -22,12 +22,15 @@ pub(super) enum Mutant {
     DoesNotWaitForAReport,
     /// Breaks rule 7, by sending a failover detach without `only_if_stopped`.
     IgnoresARestart,
+    /// Breaks rule 12, by going on with a power-off when the node is healthy again.
+    IgnoresARecovery,
 }
 
 impl Mutant {
     pub(super) fn provider(self, cloud: &MemoryCloud) -> TestProvider {
         let mut provider = TestProvider::new(cloud);
         provider.drops_only_if_stopped = self == Self::IgnoresARestart;
+        provider.ignores_cancellation = self == Self::IgnoresARecovery;
         provider
     }
 

@@ -12,8 +12,8 @@ use std::{
 use diskmoor_contract::memory::{MemoryCloud, MemoryProvider};
 use diskmoor_core::{
     AttachOptions, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, Error, ErrorKind,
-    InstanceId, InstanceStatus, PowerState, Presence, Result, Scope, ShutdownReport,
-    VolumeProvider, async_trait,
+    InstanceId, InstanceStatus, PowerOffOptions, PowerState, Presence, Result, Scope,
+    ShutdownReport, VolumeProvider, async_trait,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +30,8 @@ pub(super) struct TestProvider {
     /// Whether the login is for the wrong account, which the look-up of a disk notices.
     pub(super) has_wrong_login: Arc<AtomicBool>,
     pub(super) drops_only_if_stopped: bool,
+    /// A power-off goes on after its caller has left.
+    pub(super) ignores_cancellation: bool,
 }
 
 impl TestProvider {
@@ -39,6 +41,7 @@ impl TestProvider {
             delays: Arc::default(),
             has_wrong_login: Arc::default(),
             drops_only_if_stopped: false,
+            ignores_cancellation: false,
         }
     }
 
@@ -146,6 +149,16 @@ impl VolumeProvider for TestProvider {
     ) -> Result<()> {
         let only_if_stopped = options.only_if_stopped && !self.drops_only_if_stopped;
         self.inner.detach(instance, disk, &options.clone().only_if_stopped(only_if_stopped)).await
+    }
+
+    async fn power_off(
+        &self,
+        instance: &InstanceId,
+        options: &PowerOffOptions,
+    ) -> Result<Presence<PowerState>> {
+        let (inner, instance, options) = (self.inner.clone(), instance.clone(), options.clone());
+        let call = async move { inner.power_off(&instance, &options).await };
+        if self.ignores_cancellation { tokio::spawn(call).await.unwrap() } else { call.await }
     }
 
     async fn shutdown(&self, timeout: Duration) -> ShutdownReport {

@@ -69,7 +69,8 @@ impl World {
             .refuses_second_holder(stale);
         let policy = Policy::default()
             .check_every((stale || chance.bool()).then_some(Duration::from_secs(60)))
-            .override_after((chance.u8(..4) == 0).then_some(Duration::from_secs(20)));
+            .override_after((chance.u8(..4) == 0).then_some(Duration::from_secs(20)))
+            .fence_after(chance.bool().then_some(Duration::from_secs(3)));
 
         let cloud = MemoryCloud::new(settings);
         let agents: Vec<_> =
@@ -94,6 +95,10 @@ impl World {
             attached: BTreeSet::new(),
             overridden: BTreeSet::new(),
             healthy_since: BTreeMap::new(),
+            fence_after: policy.fence_after,
+            removed_since: BTreeMap::new(),
+            fenced: BTreeSet::new(),
+            is_first_try: false,
             began: Instant::now(),
             log: Vec::new(),
             broken: None,
@@ -122,9 +127,12 @@ impl World {
         let mut judge = self.judge.lock().unwrap();
         judge.attached.clear();
         handle.set_node(&judge.independent, Node::unhealthy().self_managed(true));
-        for agent in &mut judge.agents {
+        let Judge { agents, fenced, .. } = &mut *judge;
+        for agent in agents {
             agent.sent = None;
-            agent.record.into_iter().for_each(|record| handle.set_node(&agent.id, record));
+            if let Some(record) = agent.record {
+                handle.set_node(&agent.id, record.fenced(fenced.contains(&agent.id)));
+            }
         }
         for (disk, placement) in &self.placements {
             handle.want(disk, self.mutant.placement(placement));
@@ -164,7 +172,7 @@ impl World {
             58..70 => self.power_on(node),
             70..72 => self.set_machine(node, Machine::Suspended),
             72 => self.set_machine(node, Machine::Gone),
-            73..76 => self.judge().agents[node].silent ^= true,
+            73..76 => self.hang_or_recover(node),
             76..83 => self.judge_health(node),
             83 => self.set_record(node, None),
             84..91 => {
@@ -226,6 +234,14 @@ impl World {
         }
     }
 
+    /// The control plane may notice at once, or much later.
+    fn hang_or_recover(&mut self, node: usize) {
+        self.judge().agents[node].silent ^= true;
+        if self.chance.bool() {
+            self.judge_health(node);
+        }
+    }
+
     fn power_off(&mut self, node: usize) {
         self.set_machine(node, Machine::Stopped);
         if self.chance.bool() {
@@ -281,6 +297,13 @@ impl World {
             Some(record) => self.handle().set_node(&id, record),
             None => self.handle().remove_node(&id),
         }
+        if record.is_none_or(|record| record.healthy) {
+            judge.fenced.remove(&id);
+        }
+        match record {
+            Some(_) => drop(judge.removed_since.remove(&id)),
+            None => drop(judge.removed_since.entry(id.clone()).or_insert_with(Instant::now)),
+        }
         if record.is_some_and(|record| record.healthy) {
             judge.unhealthy_since.remove(&id);
             judge.healthy_since.entry(id).or_insert_with(Instant::now);
@@ -307,12 +330,19 @@ impl World {
     pub(super) async fn converge(&mut self) -> Result<(), String> {
         self.judge().note("calm");
         self.cloud.clear_faults();
-        let mut alive = BTreeSet::new();
         for node in 0..NODES {
             self.judge().agents[node].silent = false;
             if self.judge().agents[node].machine == Machine::Suspended {
                 self.power_on(node);
             }
+            if self.judge().agents[node].is_heard() {
+                self.judge_health(node);
+            }
+        }
+        // A stop that is out ends in this time.
+        self.pass(Duration::from_secs(4)).await?;
+        let mut alive = BTreeSet::new();
+        for node in 0..NODES {
             // A deleted machine frees its disks with or without a record.
             if self.judge().agents[node].machine != Machine::Gone || self.chance.bool() {
                 self.judge_health(node);

@@ -1,5 +1,5 @@
 use diskmoor_contract::{Fault, memory::MemoryCloud};
-use diskmoor_core::{DiskId, ErrorKind, InstanceId, PowerState, Result};
+use diskmoor_core::{DiskId, ErrorKind, InstanceId, PowerOffOptions, PowerState, Result};
 use diskmoor_reconciler::{Grounds, Move, MoveOptions};
 
 struct Scene {
@@ -105,4 +105,48 @@ async fn a_move_that_stopped_half_way_can_be_run_again() {
     scene.cloud.clear_faults();
     scene.cloud.detach_directly(&scene.from, &scene.disk);
     scene.moves(false, None).await;
+}
+
+impl Scene {
+    async fn plan_a_fence(&self) -> Result<Move> {
+        let options = MoveOptions::default().fence(Some(PowerOffOptions::default()));
+        Move::plan(&self.cloud.provider(), &self.disk, &self.to, &options).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fence_powers_off_only_a_holder_that_can_write() {
+    for (power, stops) in [(PowerState::Running, 1), (PowerState::Stopped, 0)] {
+        let scene = Scene::new(power);
+        let plan = scene.plan_a_fence().await.unwrap();
+        assert_eq!(scene.cloud.traffic().writes, 0);
+        plan.run(&scene.cloud.provider()).await.unwrap();
+        assert_eq!(scene.holders(), std::slice::from_ref(&scene.to));
+        assert_eq!(scene.cloud.take_power_writes().len(), stops);
+        assert!(scene.cloud.take_writes()[0].power.is_stopped_or_gone());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_powered_off_for_a_plan_that_no_longer_holds() {
+    let mishaps: [(fn(&Scene), _); 3] = [
+        (|it| it.cloud.set_power(&it.to, PowerState::Unknown).unwrap(), ErrorKind::Unavailable),
+        (|it| it.cloud.delete_instance(&it.to).unwrap(), ErrorKind::InstanceNotFound),
+        (|it| it.cloud.detach_directly(&it.from, &it.disk), ErrorKind::Conflict),
+    ];
+    for (mishap, kind) in mishaps {
+        let scene = Scene::new(PowerState::Running);
+        let plan = scene.plan_a_fence().await.unwrap();
+        mishap(&scene);
+        assert_eq!(plan.run(&scene.cloud.provider()).await.unwrap_err().kind(), kind);
+        assert_eq!(scene.cloud.traffic().writes, 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_disk_stays_on_a_lost_host_whose_stop_is_not_confirmed() {
+    let scene = Scene::new(PowerState::Unknown);
+    let plan = scene.plan_a_fence().await.unwrap();
+    assert!(plan.run(&scene.cloud.provider()).await.unwrap_err().may_have_happened());
+    assert_eq!(scene.holders(), [scene.from]);
 }

@@ -12,7 +12,8 @@ use crate::stage::Stage;
 pub(super) const PREFIX: &str = "/_sim/";
 
 const ROUTES: &str = "the routes are GET instances, disks and counts; \
-    POST instances/stop, instances/start, instances/suspend, instances/delete and faults; \
+    POST instances/stop, instances/start, instances/suspend, instances/hang, instances/lose_host, \
+    instances/delete and faults; \
     DELETE faults and counts";
 
 #[derive(Deserialize)]
@@ -37,6 +38,8 @@ fn act(stage: &mut Stage, route: &str, request: &Request) -> Result<Value, (u16,
         ("POST", "instances/stop") => stage.set_power(&id()?, Power::Stopped),
         ("POST", "instances/start") => stage.set_power(&id()?, Power::Running),
         ("POST", "instances/suspend") => stage.set_power(&id()?, Power::Suspended),
+        ("POST", "instances/hang") => stage.hang_guest(&id()?),
+        ("POST", "instances/lose_host") => stage.set_power(&id()?, Power::HostLost),
         ("POST", "instances/delete") => stage.delete_instance(&id()?),
         ("POST", "faults") => {
             body::<WrittenFault>(request)?.0.apply(stage);

@@ -4,6 +4,7 @@ mod auth;
 mod clock;
 mod operation;
 mod past;
+mod power;
 mod quota;
 mod record;
 mod resource;
@@ -16,6 +17,7 @@ pub use operation::{
     Change, Failure, Fate, Hold, NewOperation, Operation, OperationId, OperationState, Timing,
 };
 pub use past::{Revision, Staleness};
+pub use power::PowerChange;
 pub use quota::{Bucket, Quotas};
 pub use record::{Event, Record};
 pub use resource::{Attrs, Disk, Instance, Link, Phase, Power};

@@ -8,7 +8,7 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
-use super::{Attrs, Link};
+use super::{Attrs, Link, Power, PowerChange};
 
 /// An operation's number, counting from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,6 +48,7 @@ impl Change {
 pub struct NewOperation {
     pub(super) instance: String,
     pub(super) changes: Vec<Change>,
+    pub(super) power: Option<PowerChange>,
     pub(super) attrs: Attrs,
     pub(super) queued: bool,
     pub(super) foreign: bool,
@@ -62,12 +63,19 @@ impl NewOperation {
         Self {
             instance: instance.into(),
             changes,
+            power: None,
             attrs: Attrs::default(),
             queued: false,
             foreign: false,
             duration: None,
             fate: None,
         }
+    }
+
+    /// A stop or a start, which begins at once. A stop takes a detach's time, and a start an
+    /// attach's. On a lost host neither ends.
+    pub fn power(instance: impl Into<String>, change: PowerChange) -> Self {
+        Self { power: Some(change), ..Self::new(instance, Vec::new()) }
     }
 
     /// Makes it wait, with no effect on any link, for the instance's earlier operations. It starts
@@ -112,6 +120,8 @@ pub struct Operation {
     pub instance: String,
     /// What it does, all or nothing.
     pub changes: Vec<Change>,
+    /// What it does to the instance's power.
+    pub power: Option<PowerChange>,
     /// How far it has come.
     pub state: OperationState,
     /// Whether another client began it, so that it has none of the front's attributes.
@@ -125,6 +135,8 @@ pub struct Operation {
     /// What only this cloud has.
     pub attrs: Attrs,
     pub(super) fate: Option<Fate>,
+    /// The power that a stop or a start began from.
+    pub(super) power_before: Option<Power>,
 }
 
 impl Operation {

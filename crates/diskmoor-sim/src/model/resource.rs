@@ -6,6 +6,9 @@ use std::time::SystemTime;
 
 use super::OperationId;
 
+/// How the key of an attribute that is a tag begins.
+const TAG: &str = "tag:";
+
 /// Free-form attributes, for what only one cloud has.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Attrs(Vec<(Box<str>, Box<str>)>);
@@ -39,6 +42,16 @@ impl Attrs {
     /// Unsets `key`.
     pub fn remove(&mut self, key: &str) {
         self.0.retain(|(name, _)| &**name != key);
+    }
+
+    /// Gives its instance or disk a tag, which each front shows in its cloud's way.
+    pub fn tag(&mut self, key: &str, value: &str) {
+        self.set(&format!("{TAG}{key}"), value);
+    }
+
+    /// Every tag with its value.
+    pub fn tags(&self) -> BTreeMap<&str, &str> {
+        self.iter().filter_map(|(key, value)| Some((key.strip_prefix(TAG)?, value))).collect()
     }
 
     /// Every key with its value.
@@ -82,6 +95,10 @@ pub struct Instance {
     pub zone: String,
     /// Its power state.
     pub power: Power,
+    /// Its guest ignores a request to shut down.
+    pub guest_hangs: bool,
+    /// How many machines have had its ID before this one.
+    pub generation: u64,
     /// How many disks it can hold besides its boot disk. `None` leaves that to the front.
     pub attach_limit: Option<usize>,
     /// Rises with every change to it or to its links.

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::{
     Attrs, Change, Event, Failure, Fate, Hold, Link, NewOperation, Operation, OperationId,
-    OperationState, Phase, World, time_of_day,
+    OperationState, Phase, PowerChange, World, time_of_day,
 };
 use crate::front::Until;
 
@@ -90,11 +91,12 @@ impl Schedule {
         self.progress.send_replace(());
     }
 
-    fn take_fate(&mut self, changes: &[Change]) -> Option<Fate> {
+    fn take_fate(&mut self, changes: &[Change], is_power: bool) -> Option<Fate> {
         let falls_on = |plan: &Plan| {
             let concerns =
                 |change: &Change| plan.disk.as_ref().is_none_or(|id| id == change.disk());
-            plan.times > 0 && changes.iter().any(concerns) && self.rng.f64() < plan.probability
+            let applies = changes.iter().any(concerns) || (is_power && plan.disk.is_none());
+            plan.times > 0 && applies && self.rng.f64() < plan.probability
         };
         let index = self.plans.iter().position(falls_on)?;
         let plan = &mut self.plans[index];
@@ -106,16 +108,24 @@ impl Schedule {
 impl World {
     /// Accepts an operation, with no check. It never finishes within this call.
     pub fn begin(&mut self, new: NewOperation) -> OperationId {
-        let NewOperation { instance, changes, attrs, queued, foreign, duration, mut fate } = new;
+        let NewOperation { instance, changes, power, attrs, queued, foreign, duration, mut fate } =
+            new;
         if !foreign {
             self.record_dangers(&instance, &changes);
-            fate = fate.or_else(|| self.schedule.take_fate(&changes));
+            fate = fate.or_else(|| self.schedule.take_fate(&changes, power.is_some()));
         }
-        let detaches = changes.iter().any(|change| matches!(change, Change::Detach { .. }));
+        let delay = power.zip(self.instance(&instance)).map(|(change, on)| change.delay(on));
+        let delay = delay.unwrap_or(Ok(Duration::ZERO)).unwrap_or_else(|never| {
+            fate = Some(never);
+            Duration::ZERO
+        });
+        let detaches = power.is_some_and(PowerChange::is_stop)
+            || changes.iter().any(|change| matches!(change, Change::Detach { .. }));
         let range = if detaches { &self.timing.detach } else { &self.timing.attach };
         let schedule = &mut self.schedule;
         let spread = range.end().saturating_sub(*range.start());
-        let duration = duration.unwrap_or(*range.start() + spread.mul_f64(schedule.rng.f64()));
+        let duration =
+            delay + duration.unwrap_or(*range.start() + spread.mul_f64(schedule.rng.f64()));
 
         schedule.last_id += 1;
         let id = OperationId(schedule.last_id);
@@ -128,6 +138,8 @@ impl World {
             id,
             instance,
             changes,
+            power,
+            power_before: None,
             state: OperationState::Queued,
             foreign,
             accepted_at: time_of_day(),
@@ -170,7 +182,9 @@ impl World {
             return;
         }
         operation.state = OperationState::Running;
-        let Operation { instance, changes, duration, fate, .. } = operation.clone();
+        let Operation { instance, changes, power, duration, fate, .. } = operation.clone();
+        let before = power.and_then(|change| self.begin_power(&instance, change));
+        self.schedule.operations.entry(id).and_modify(|operation| operation.power_before = before);
         if fate != Some(Fate::Hang) {
             self.schedule.due.insert((Instant::now() + duration, id));
             self.schedule.alarm.notify_one();
@@ -213,6 +227,12 @@ impl World {
             } else {
                 self.put_link(Link { phase: Phase::Attached, operation: None, ..link });
             }
+        }
+        if let Some(operation) = self.operation(id).filter(|op| !op.is_finished()).cloned()
+            && let Some(change) = operation.power
+        {
+            let undo = operation.power_before.filter(|_| outcome.is_err());
+            self.end_power(&operation.instance, change, undo);
         }
         let schedule = &mut self.schedule;
         let Some(operation) = schedule.operations.get_mut(&id).filter(|op| !op.is_finished())

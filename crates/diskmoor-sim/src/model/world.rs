@@ -177,7 +177,10 @@ impl World {
 
     /// Sets an instance's power at once.
     pub fn set_power(&mut self, id: &str, power: Power) {
-        self.edit_instance(id, |instance| instance.power = power);
+        self.edit_instance(id, |instance| {
+            instance.power = power;
+            instance.guest_hangs &= power != Power::Stopped;
+        });
         self.record.note(|| Event::Power(id.to_owned(), power));
     }
 

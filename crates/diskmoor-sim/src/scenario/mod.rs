@@ -19,6 +19,7 @@ use self::tolerant::Tolerant;
 use self::value::{Scalar, Times, Within};
 use crate::fault::WrittenFault;
 use crate::front::{DiskSpec, InstanceSpec};
+use crate::model::Attrs;
 use crate::stage::Stage;
 use crate::{Error, Power};
 
@@ -74,8 +75,10 @@ struct Instances {
     count: Option<Within<0, MAX_INSTANCES>>,
     disks: Option<Within<0, MAX_DISKS_EACH>>,
     power: Power,
+    hung: Scalar<bool>,
     zone: Option<Within<0, 1>>,
     attach_limit: Option<Within<0, MAX_DISKS_EACH>>,
+    tags: BTreeMap<String, String>,
     attributes: BTreeMap<String, String>,
 }
 
@@ -85,6 +88,7 @@ struct Disks {
     count: Option<Within<0, MAX_DISKS>>,
     shared: Scalar<bool>,
     zone: Option<Within<0, 1>>,
+    tags: BTreeMap<String, String>,
     attributes: BTreeMap<String, String>,
 }
 
@@ -179,13 +183,17 @@ impl Content {
 impl Instances {
     fn create(&self, stage: &mut Stage) {
         let zone = or(self.zone, 0);
-        let spec = InstanceSpec { zone, power: self.power, attrs: (&self.attributes).into() };
+        let spec =
+            InstanceSpec { zone, power: self.power, attrs: attrs(&self.attributes, &self.tags) };
         let disk_spec = DiskSpec { zone, ..DiskSpec::default() };
         for _ in 0..or(self.count, 1) {
             let instance = stage.add_instance(&spec);
             for _ in 0..or(self.disks, 0) {
                 let disk = stage.add_disk(&disk_spec);
                 stage.attach_now(&instance, &disk);
+            }
+            if self.hung.0 {
+                stage.world.hang_guest(&instance);
             }
             if let Some(Within(limit)) = self.attach_limit {
                 stage.world.edit_instance(&instance, |created| created.attach_limit = Some(limit));
@@ -196,12 +204,18 @@ impl Instances {
 
 impl Disks {
     fn create(&self, stage: &mut Stage) {
-        let attrs = (&self.attributes).into();
+        let attrs = attrs(&self.attributes, &self.tags);
         let spec = DiskSpec { zone: or(self.zone, 0), shareable: self.shared.0, attrs };
         for _ in 0..or(self.count, 1) {
             stage.add_disk(&spec);
         }
     }
+}
+
+fn attrs(attributes: &BTreeMap<String, String>, tags: &BTreeMap<String, String>) -> Attrs {
+    let mut attrs = Attrs::from(attributes);
+    tags.iter().for_each(|(key, value)| attrs.tag(key, value));
+    attrs
 }
 
 fn or<const MIN: usize, const MAX: usize>(given: Option<Within<MIN, MAX>>, usual: usize) -> usize {

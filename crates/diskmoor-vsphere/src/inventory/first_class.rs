@@ -18,7 +18,7 @@ use crate::{
 };
 
 const MAX_HOMES: usize = 100_000;
-const READS_AT_ONCE: usize = 16;
+pub(super) const READS_AT_ONCE: usize = 16;
 const MAX_FOLDER_DEPTH: usize = 32;
 
 impl Vcenter {
@@ -28,18 +28,11 @@ impl Vcenter {
         datastore: &Datastore,
         id: Uuid,
     ) -> Result<(DiskPath, bool)> {
-        let request = |login: &Login| {
-            Ok(Request::new("RetrieveVStorageObject", login.content.first_class_disks()?, |xml| {
-                xml.id("id", id).reference("datastore", &datastore.reference);
-            }))
-        };
-        let read = |answer: Element<'_>| {
-            let config = answer.required("returnval")?.required("config")?;
-            let path = config.required("backing")?.text_of("filePath").and_then(DiskPath::parse);
+        let read = |config: Element<'_>| {
             let kept = config.child("keepAfterDeleteVm").map(Element::flag).transpose()?;
-            Ok((path.ok_or_else(|| unreadable("a disk names no file"))?, kept.unwrap_or_default()))
+            Ok((file_of(config)?, kept.unwrap_or_default()))
         };
-        let found = self.client.read(request, read).await?;
+        let found = self.read_first_class(datastore, id, read).await?;
         let mut homes = lock(&self.first_class_homes);
         if homes.by_id.len() >= MAX_HOMES {
             homes.by_id.clear();
@@ -47,6 +40,34 @@ impl Vcenter {
         homes.by_id.insert(id, datastore.reference.clone());
         homes.latest = Some(datastore.reference.clone());
         Ok(found)
+    }
+
+    /// The disk's file, and its size if the catalogue has it.
+    pub(super) async fn describe_first_class(
+        &self,
+        datastore: &Datastore,
+        id: Uuid,
+    ) -> Result<(DiskPath, Option<u64>)> {
+        let read = |config: Element<'_>| {
+            let size = config.number_of::<u64>("capacityInMB")?;
+            Ok((file_of(config)?, size.and_then(|size| size.checked_mul(1 << 20))))
+        };
+        self.read_first_class(datastore, id, read).await
+    }
+
+    async fn read_first_class<T>(
+        &self,
+        datastore: &Datastore,
+        id: Uuid,
+        read: impl Fn(Element<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let request = |login: &Login| {
+            Ok(Request::new("RetrieveVStorageObject", login.content.first_class_disks()?, |xml| {
+                xml.id("id", id).reference("datastore", &datastore.reference);
+            }))
+        };
+        let read = |answer: Element<'_>| read(answer.required("returnval")?.required("config")?);
+        self.client.read(request, read).await
     }
 
     /// The object IDs of the VMs that vCenter has on record for the disk.
@@ -159,7 +180,7 @@ impl Vcenter {
         Err(unreadable("a datacenter's folders do not end"))
     }
 
-    async fn list_first_class(&self, datastore: &Datastore) -> Result<Vec<Uuid>> {
+    pub(super) async fn list_first_class(&self, datastore: &Datastore) -> Result<Vec<Uuid>> {
         let request = |login: &Login| {
             Ok(Request::new("ListVStorageObject", login.content.first_class_disks()?, |xml| {
                 xml.reference("datastore", &datastore.reference);
@@ -189,6 +210,11 @@ impl Vcenter {
         }
         failure.map_or(Ok(None), Err)
     }
+}
+
+fn file_of(config: Element<'_>) -> Result<DiskPath> {
+    let path = config.required("backing")?.text_of("filePath").and_then(DiskPath::parse);
+    path.ok_or_else(|| unreadable("a disk names no file"))
 }
 
 fn read_id(id: Element<'_>) -> Result<Uuid> {

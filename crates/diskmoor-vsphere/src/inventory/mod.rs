@@ -7,6 +7,7 @@ mod directory;
 mod disks;
 mod first_class;
 mod holders;
+mod listing;
 mod memory;
 mod records;
 mod shared_read;

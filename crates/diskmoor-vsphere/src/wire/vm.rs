@@ -1,5 +1,7 @@
 //! One VM's properties.
 
+use std::collections::BTreeMap;
+
 use diskmoor_core::Result;
 use diskmoor_io::text::excerpt;
 
@@ -89,6 +91,18 @@ impl Vm {
             vmx_path: object.text("config.files.vmPathName").map(str::to_owned),
             boot_key: boot_disks.next().map(|d| d.required("deviceKey")?.number()).transpose()?,
         })
+    }
+
+    /// Its custom attributes that have a value, by name.
+    pub(crate) fn attributes(object: &Object<'_>) -> BTreeMap<String, String> {
+        let all = |property| object.get(property).into_iter().flat_map(Element::elements);
+        let attribute = |value: Element<'_>| {
+            let key = value.text_of("key")?;
+            let field = all("availableField").find(|field| field.text_of("key") == Some(key))?;
+            let text = value.text_of("value").filter(|text| !text.is_empty())?;
+            Some((field.text_of("name")?.to_owned(), text.to_owned()))
+        };
+        all("customValue").filter_map(attribute).collect()
     }
 
     pub(crate) fn label(object: &Object<'_>) -> String {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use diskmoor_contract::{Condition, Fault, Step};
+use diskmoor_contract::{Condition, Fault, Quirk, Step};
 use diskmoor_core::VolumeProvider;
 use diskmoor_sim::{
     Cloud,
@@ -66,10 +66,14 @@ impl Adapter for Disks {
             Feature::Fault(Fault::PageElsewhere) => "vSphere's next page is a token, not a link",
             Feature::LeftoverRecords => "vSphere records an attachment only in the VM itself",
             Feature::ForeignIds => "a BIOS UUID names no vCenter or datacenter",
+            Feature::DiskTags => "a vSphere disk has no custom attributes",
             Feature::RequestIds => "vCenter's replies carry no request ID",
             Feature::SharedDisks if *self == Self::FirstClass => {
                 "vSphere's call to attach a first class disk has no sharing mode"
             }
+            Feature::Quirk(Quirk::LocalDisk) => "a power-off keeps every disk of a VM",
+            Feature::Quirk(Quirk::Unstoppable) => "vSphere has no protection against a power-off",
+            Feature::StopsByName => "a power-off names the VM's own object",
             _ => return None,
         })
     }

@@ -2,6 +2,8 @@
 {{- $part := dict "root" . "name" "failover" }}
 {{- $name := include "diskmoor.name" $part }}
 {{- $own := .Values.failover }}
+{{- /* `helm upgrade --reuse-values` from a chart without these leaves them out. */}}
+{{- $fencing := $own.fencing | default dict }}
 {{- include "diskmoor.deployment" $part }}
         {{- include "diskmoor.container" $part | nindent 8 }}
             {{- include "diskmoor.flags" (list
@@ -10,7 +12,14 @@
               (list "max-nodes-out" $own.maxNodesOut)
               (list "stall-after" $own.stallAfter)
               (list "lease-duration" $own.leaseDuration)
+              (list "fence-after" $fencing.after)
+              (list "max-nodes-fenced" $fencing.maxNodes)
             ) | indent 12 }}
+            {{- range $flag, $isOn := dict "fence-control-plane" $fencing.controlPlane "fence-discard-local-data" $fencing.discardLocalData "restart-fenced" $fencing.restart }}
+            {{- if $isOn }}
+            - --{{ $flag }}
+            {{- end }}
+            {{- end }}
             {{- if not $own.deletePods }}
             - --no-delete-pods
             {{- end }}

@@ -6,6 +6,11 @@
 {{- if and .Values.csi.enabled (not $provider) }}
 {{- fail "csi.enabled needs provider" }}
 {{- end }}
+{{- with .Values.failover.fencing }}
+{{- if and (not .after) (values . | compact) }}
+{{- fail "the other values under failover.fencing need failover.fencing.after" }}
+{{- end }}
+{{- end }}
 {{- if and .Values.ca.secretName .Values.ca.configMapName }}
 {{- fail "set only one of ca.secretName and ca.configMapName" }}
 {{- end }}

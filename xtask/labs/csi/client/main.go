@@ -57,6 +57,7 @@ func methods(conn *grpc.ClientConn) map[string]call {
 		"ControllerPublishVolume":    fromJSON(controller.ControllerPublishVolume),
 		"ControllerUnpublishVolume":  fromJSON(controller.ControllerUnpublishVolume),
 		"ValidateVolumeCapabilities": fromJSON(controller.ValidateVolumeCapabilities),
+		"ListVolumes":                fromJSON(controller.ListVolumes),
 		"CreateVolume":               fromJSON(controller.CreateVolume),
 	}
 }

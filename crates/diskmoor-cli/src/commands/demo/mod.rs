@@ -28,11 +28,12 @@ const BUILT_IN: &[Cloud] = &[
 
 const OPENING: &str = "\
 A database's machine fails, and its disk has to move without ever having two writers:
-first by hand, then back again by the reconciler.
+first by hand, then by the reconciler, and last from a machine that hangs.
 Each cloud below is simulated on loopback, and reached through its real provider.";
 
 const CLOSING: &str = "
-The simulator's own record agrees: the disk moved twice, and never had two holders.
+The simulator's own record agrees: the disk moved three times, and never had two holders.
+A real stop is slower: GCE waits 120 s for a hung guest, and OpenStack 60 s.
 To ask a real cloud, start with: diskmoor inspect INSTANCE";
 
 pub(crate) async fn run(context: &Context) -> Result<(), Failure> {
@@ -46,6 +47,8 @@ pub(crate) async fn run(context: &Context) -> Result<(), Failure> {
         simulated.check_moved_to(&simulated.second)?;
         failover::tell(&simulated, &mut narrator).await?;
         simulated.check_moved_to(&simulated.first)?;
+        failover::tell_of_a_hang(&simulated, &mut narrator).await?;
+        simulated.check_moved_to(&simulated.second)?;
         simulated.provider.shutdown(Duration::from_secs(1)).await;
         clouds.insert(cloud.to_string(), narrator.into_steps());
     }

@@ -46,6 +46,14 @@ impl Simulated {
         self.simulator.with(|stage| stage.world.set_power(instance.as_str(), power));
     }
 
+    /// GCE and Nova wait a minute or two for a hung guest, so there the demo's guest still obeys.
+    pub(super) fn hang(&self, instance: &InstanceId) {
+        use diskmoor_sim::Cloud::{Gce, OpenStack};
+        if !matches!(self.simulator.cloud(), Gce | OpenStack) {
+            self.simulator.with(|stage| stage.world.hang_guest(instance.as_str()));
+        }
+    }
+
     /// Fails unless the simulator shows the disk on `holder` alone, and never on two instances.
     pub(super) fn check_moved_to(&self, holder: &InstanceId) -> Result<()> {
         let holders = self.simulator.holders(self.disk.as_str());

@@ -1,11 +1,11 @@
-//! The cloud as one account sees it. Any write is a failure of the test.
+//! The cloud as one account sees it. An attach or a detach is a failure of the test.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use diskmoor_core::{
     AttachOptions, AttachState, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, Error,
-    ErrorKind, InstanceId, InstanceStatus, PowerState, Presence, Result, Scope, ShutdownReport,
-    VolumeProvider, async_trait,
+    ErrorKind, InstanceId, InstanceStatus, PowerOffOptions, PowerOnOptions, PowerState, Presence,
+    Result, Scope, ShutdownReport, VolumeProvider, async_trait,
 };
 use tokio::time::sleep;
 
@@ -20,6 +20,49 @@ pub(super) struct Cloud {
     pub(super) account: &'static str,
 }
 
+/// How long a stop or a start takes.
+pub(super) const POWER_TIME: u64 = 5;
+
+impl Cloud {
+    /// The change goes on if its caller leaves. On a lost host it never ends.
+    async fn change_power(
+        &self,
+        id: &InstanceId,
+        during: PowerState,
+        end: PowerState,
+    ) -> Result<()> {
+        let power = || self.world.lock().unwrap().machines[id.as_str()].power;
+        if self.world.lock().unwrap().denies_power {
+            return Err(Error::new(ErrorKind::Denied, "no"));
+        }
+        if ![Some(during), Some(end)].contains(&power()) {
+            self.world.lock().unwrap().sent_power(id.as_str(), during);
+            tokio::spawn(end_change(self.world.clone(), id.to_string(), during, end));
+        }
+        for _ in 0..300 {
+            if power() == Some(end) {
+                return Ok(());
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        Err(Error::new(ErrorKind::Timeout, "not confirmed").with_may_have_happened(true))
+    }
+}
+
+async fn end_change(world: Shared, name: String, during: PowerState, end: PowerState) {
+    sleep(Duration::from_secs(POWER_TIME)).await;
+    let mut world = world.lock().unwrap();
+    let now = world.second;
+    let Some(machine) = world.machines.get_mut(&name).filter(|it| it.power == Some(during)) else {
+        return;
+    };
+    (machine.power, machine.running_since) = (Some(end), now);
+    if end == PowerState::Running {
+        world.kubelets.get_mut(&name).unwrap().paused = false;
+        world.report_boot(&name);
+    }
+}
+
 #[async_trait]
 impl VolumeProvider for Cloud {
     fn name(&self) -> &str {
@@ -27,7 +70,9 @@ impl VolumeProvider for Cloud {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities::default()
+        let mut capabilities = Capabilities::default();
+        capabilities.power_control = true;
+        capabilities
     }
 
     async fn scope(&self) -> Result<Scope> {
@@ -80,10 +125,27 @@ impl VolumeProvider for Cloud {
 
     async fn disks_are_attached(
         &self,
-        _: &InstanceId,
-        _: &[DiskId],
+        instance: &InstanceId,
+        disks: &[DiskId],
     ) -> Result<BTreeMap<DiskId, bool>> {
-        unexpected()
+        let world = self.world.lock().unwrap();
+        let holds = |disk: &DiskId| world.holders.get(disk.as_str()) == Some(&instance.to_string());
+        Ok(disks.iter().map(|disk| (disk.clone(), holds(disk))).collect())
+    }
+
+    async fn power_off(
+        &self,
+        instance: &InstanceId,
+        _: &PowerOffOptions,
+    ) -> Result<Presence<PowerState>> {
+        let delay = self.world.lock().unwrap().send_delay;
+        sleep(delay).await;
+        self.change_power(instance, PowerState::Stopping, PowerState::Stopped).await?;
+        Ok(Presence::Present(PowerState::Stopped))
+    }
+
+    async fn power_on(&self, instance: &InstanceId, _: &PowerOnOptions) -> Result<()> {
+        self.change_power(instance, PowerState::Starting, PowerState::Running).await
     }
 
     async fn inspect_instances(

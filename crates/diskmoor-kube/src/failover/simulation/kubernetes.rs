@@ -39,7 +39,7 @@ pub(super) fn reconcile(world: &mut World) {
         } else if let Some(attachment) = world.get(ATTACHMENTS, &name) {
             if attachment["metadata"]["deletionTimestamp"].is_string() {
                 world.delete(ATTACHMENTS, &name);
-                world.holders.remove(&name);
+                world.holders.retain(|_, holder| *holder != world.kubelets[&name].machine);
                 world.note(format!("the volume of {name} is free"));
             } else if is_tainted || world.is_alive(&name) {
                 world.patch(

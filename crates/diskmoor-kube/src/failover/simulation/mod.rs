@@ -9,8 +9,10 @@
 
 mod api;
 mod cloud;
+mod fencing;
 mod kubernetes;
 mod monitoring;
+mod scene;
 mod stories;
 mod world;
 

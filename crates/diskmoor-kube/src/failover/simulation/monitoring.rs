@@ -1,91 +1,12 @@
 //! What the metrics and the Events show of a failover.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
-
 use diskmoor_core::PowerState;
-use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
-use serde_json::{Value, json};
-use tokio::time::sleep;
 
-use super::{Shared, cloud::ACCOUNT, kubernetes, on_a_paused_clock, start_with, world::World};
+use super::scene::Scene;
 use crate::{
     FailoverOptions, NodeLimit,
-    failover::decide::decide,
     wire::{ATTACHMENTS, NODES},
 };
-
-struct Scene {
-    world: Shared,
-    metrics: PrometheusHandle,
-}
-
-impl Scene {
-    /// Runs `test` once the replicas have watched three healthy Nodes for 30 s. The pod on `stays`
-    /// tolerates every taint. The replicas share one recorder.
-    fn play(options: &FailoverOptions, replicas: usize, test: impl AsyncFnOnce(&Self)) {
-        let recorder = PrometheusBuilder::new().build_recorder();
-        let _guard = metrics::set_default_local_recorder(&recorder);
-        on_a_paused_clock(async {
-            let mut world = World::new(1);
-            for (node, tolerations) in
-                [("a", json!([])), ("b", json!([])), ("stays", json!([{ "operator": "Exists" }]))]
-            {
-                world.launch(node, node, ACCOUNT);
-                world.register(node, node, &tolerations);
-            }
-            let scene = Self { world: Arc::new(Mutex::new(world)), metrics: recorder.handle() };
-            for _ in 0..replicas {
-                start_with(&scene.world, decide, ACCOUNT, options.clone());
-            }
-            scene.wait(30).await;
-            test(&scene).await;
-        });
-    }
-
-    async fn wait(&self, seconds: u64) {
-        for _ in 0..seconds {
-            {
-                let mut world = self.world.lock().unwrap();
-                world.second += 1;
-                world.run_kubelets();
-                kubernetes::reconcile(&mut world);
-            }
-            sleep(Duration::from_secs(1)).await;
-        }
-    }
-
-    fn set_power(&self, node: &str, power: Option<PowerState>) {
-        self.world.lock().unwrap().machine_of(node).power = power;
-    }
-
-    #[track_caller]
-    fn metric(&self, series: &str) -> f64 {
-        let (page, series) = (self.metrics.render(), format!("diskmoor_failover_{series} "));
-        let value = page.lines().find_map(|line| line.strip_prefix(&series));
-        value.unwrap_or_else(|| panic!("no {series}in\n{page}")).parse().unwrap()
-    }
-
-    /// The Nodes that are holding volumes, failing over and over the limit.
-    fn states(&self) -> [f64; 3] {
-        ["holding_volumes", "failing_over", "over_limit"]
-            .map(|state| self.metric(&format!("nodes{{state=\"{state}\"}}")))
-    }
-
-    /// Each as `namespace/name reason`.
-    fn pod_events(&self) -> Vec<String> {
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let world = self.world.lock().unwrap();
-        let events = world.events.iter().filter(|event| event["involvedObject"]["kind"] == "Pod");
-        let line = |event: &Value| {
-            let pod = &event["involvedObject"];
-            format!("{}/{} {}", text(&pod["namespace"]), text(&pod["name"]), text(&event["reason"]))
-        };
-        events.map(line).collect()
-    }
-}
 
 fn enforcing() -> FailoverOptions {
     FailoverOptions { enforce: true, max_nodes_out: NodeLimit::Count(1), ..Default::default() }

@@ -1,6 +1,6 @@
 //! The truth: the machines, and the objects that the API server stores.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{collections::BTreeMap, fmt::Write, time::Duration};
 
 use diskmoor_core::PowerState;
 use serde_json::{Value, json};
@@ -51,6 +51,11 @@ pub(super) struct World {
     pub(super) timers: BTreeMap<String, u64>,
     pub(super) just_stepped: bool,
     pub(super) events: Vec<Value>,
+    /// Each stop and start that the cloud was sent: its second, its machine and what it began.
+    pub(super) power_calls: Vec<(u64, String, PowerState)>,
+    /// How long the provider takes before it sends a stop, as when it is throttled.
+    pub(super) send_delay: Duration,
+    pub(super) denies_power: bool,
     pub(super) violations: Vec<String>,
     pub(super) log: String,
 }
@@ -71,6 +76,9 @@ impl World {
             timers,
             just_stepped: false,
             events: Vec::new(),
+            power_calls: Vec::new(),
+            send_delay: Duration::from_millis(200),
+            denies_power: false,
             violations: Vec::new(),
             log: String::new(),
         }

@@ -170,3 +170,23 @@ fn the_taint_is_not_advised_when_the_instance_may_be_another_machine() {
     assert!(advised(stored(gone(), ""), &|_| ()));
     assert!(advised(gone(), &held_by("i-a")));
 }
+
+#[test]
+fn the_stop_is_advised_only_for_a_silent_node_whose_running_machine_holds_the_disk() {
+    let command =
+        |ready, power, holder| diagnose(node("i-a", ready, power), held_by(holder)).command;
+    let stop = command("Unknown", PowerState::Running, "i-a");
+    assert_eq!(stop.as_deref(), Some("diskmoor stop i-a"));
+    assert_eq!(command("False", PowerState::Running, "i-a"), None);
+    assert_eq!(command("Unknown", PowerState::Starting, "i-a"), None);
+    assert_eq!(command("Unknown", PowerState::Running, "i-c"), None);
+    let mut skewed = node("i-a", "True", PowerState::Running);
+    skewed.lease_age = Some(jiff::SignedDuration::from_secs(60));
+    assert_eq!(diagnose(skewed, held_by("i-a")).command, None);
+    let mut spared = node("i-a", "Unknown", PowerState::Running);
+    let annotations = &mut spared.node.as_mut().unwrap().metadata.annotations;
+    annotations.insert("diskmoor.io/skip-fencing".into(), "true".into());
+    assert_eq!(diagnose(spared, held_by("i-a")).command, None);
+    let doubted = with_event(node("i-a", "Unknown", PowerState::Running), "InstanceMismatch");
+    assert_eq!(diagnose(doubted, held_by("i-a")).command, None);
+}

@@ -178,9 +178,11 @@ pub(super) fn instance_types(params: &Params) -> Result<String, ApiError> {
         let cards = Some(render::ebs_cards(name)).filter(|cards| *cards > 1);
         let cards = cards.map(|cards| format!("<maximumEbsCards>{cards}</maximumEbsCards>"));
         format!(
-            "<item><instanceType>{}</instanceType><ebsInfo><nvmeSupport>required</nvmeSupport>{}\
-             </ebsInfo></item>",
+            "<item><instanceType>{}</instanceType>\
+             <instanceStorageSupported>{}</instanceStorageSupported>\
+             <ebsInfo><nvmeSupport>required</nvmeSupport>{}</ebsInfo></item>",
             escape_xml(name),
+            render::has_instance_store(name),
             cards.unwrap_or_default()
         )
     };

@@ -7,6 +7,7 @@ mod describe;
 mod error;
 mod modify;
 mod params;
+mod power;
 mod render;
 mod signature;
 
@@ -45,8 +46,13 @@ pub mod attr {
     pub const UNRELEASED_DEVICES: &str = "unreleased_devices";
     /// Instance: an attach over its limit hangs, and is not refused.
     pub const HANGS_WHEN_FULL: &str = "hangs_when_full";
-    /// Instance: its type, such as `r8gb.48xlarge`, which has two EBS cards.
+    /// Instance: its type, such as `r8gb.48xlarge`, which has two EBS cards, or `m5d.large`, which
+    /// has an instance store.
     pub const INSTANCE_TYPE: &str = "instance_type";
+    /// Instance: it has stop protection.
+    pub const STOP_PROTECTED: &str = "stop_protected";
+    /// Instance: it is a Spot instance from a one-time request, and can only be terminated.
+    pub const ONE_TIME_SPOT: &str = "one_time_spot";
     /// Link: the index of its EBS card.
     pub const EBS_CARD: &str = "ebs_card";
     /// Disk: it has a Marketplace product code, and so attaches only to a stopped instance.
@@ -72,13 +78,16 @@ const ROOT_DEVICE: &str = "/dev/xvda";
 const FILTERED_DESCRIBES: Bucket = Bucket::steady(100, 20.0);
 const PLAIN_DESCRIBES: Bucket = Bucket::steady(50, 10.0);
 const MUTATIONS: Bucket = Bucket::steady(50, 5.0);
+const STARTS: Bucket = Bucket::steady(5, 2.0);
 
-const ACTIONS: [(&str, Class); 6] = [
+const ACTIONS: [(&str, Class); 8] = [
     ("DescribeInstances", Class::Read),
     ("DescribeVolumes", Class::Read),
     ("DescribeInstanceTypes", Class::Read),
     ("AttachVolume", Class::Write),
     ("DetachVolume", Class::Write),
+    ("StopInstances", Class::Write),
+    ("StartInstances", Class::Write),
     ("GetCallerIdentity", Class::Login),
 ];
 
@@ -182,12 +191,18 @@ fn serve(world: &mut World, request: &Request, params: &Params) -> Result<String
     let is_filtered = params.get("MaxResults").is_some() || params.get("Filter.1.Name").is_some();
     let (kind, bucket) = match action {
         "GetCallerIdentity" => return Ok(render::identity(caller.account)),
-        "AttachVolume" | "DetachVolume" => ("mutating", MUTATIONS),
+        "AttachVolume" | "DetachVolume" | "StopInstances" => ("mutating", MUTATIONS),
+        "StartInstances" => ("mutating", STARTS),
         _ if is_filtered || action == "DescribeInstanceTypes" => ("filtered", FILTERED_DESCRIBES),
         _ => ("plain", PLAIN_DESCRIBES),
     };
     let name = format!("{}/{}/{action}/{kind}", caller.account, caller.region);
     world.quotas.take(&name, bucket).map_err(|_| ApiError::throttled())?;
+
+    if params.flag("DryRun")? {
+        let message = "Request would have succeeded, but DryRun flag is set.";
+        return Err(ApiError::new(412, "DryRunOperation", message));
+    }
 
     let mut empty;
     let world = if caller.sees_the_world() {
@@ -202,6 +217,8 @@ fn serve(world: &mut World, request: &Request, params: &Params) -> Result<String
         "DescribeInstanceTypes" => describe::instance_types(params),
         "AttachVolume" => modify::attach(world, params),
         "DetachVolume" => modify::detach(world, params),
+        "StopInstances" => power::stop(world, params),
+        "StartInstances" => power::start(world, params),
         _ => Err(ApiError::client(
             "InvalidAction",
             format!("The action {action} is not valid for this web service."),

@@ -134,7 +134,10 @@ fn begin(world: &mut World, instance: &str, change: Change, hangs: bool) {
     world.begin(if hangs { operation.fated(Fate::Hang) } else { operation });
 }
 
-fn find_instance<'w>(world: &'w World, id: &str) -> Result<(&'w Instance, &'w str), ApiError> {
+pub(super) fn find_instance<'w>(
+    world: &'w World,
+    id: &str,
+) -> Result<(&'w Instance, &'w str), ApiError> {
     match (world.instance(id), world.deleted_instance(id)) {
         (Some(instance), _) => Ok((instance, render::instance_state(instance))),
         (None, Some(instance)) if !world.attrs.has(attr::PURGE_TERMINATED) => {

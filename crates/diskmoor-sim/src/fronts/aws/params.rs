@@ -52,7 +52,9 @@ impl Params {
     /// Refuses any parameter whose name, up to its first dot, is not among `known`.
     pub(super) fn allow_only(&self, known: &[&str]) -> Result<(), ApiError> {
         let mut stems = self.0.keys().filter_map(|name| name.split('.').next());
-        match stems.find(|stem| !known.contains(stem) && !["Action", "Version"].contains(stem)) {
+        match stems
+            .find(|stem| !known.contains(stem) && !["Action", "Version", "DryRun"].contains(stem))
+        {
             Some(stem) => Err(ApiError::client(
                 "UnknownParameter",
                 format!("The parameter {stem} is not recognized"),

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{ACCOUNT, ROOT_DEVICE, attr};
 use crate::host::message::{Request, Response, escape_xml};
-use crate::model::{Disk, Instance, Link, Phase, Power};
+use crate::model::{Attrs, Disk, Instance, Link, Phase, Power};
 
 const CREATED: &str = "2024-01-15T09:30:00.000Z";
 
@@ -66,6 +66,23 @@ pub(super) fn instance_state(instance: &Instance) -> &str {
     })
 }
 
+pub(super) fn state_code(state: &str) -> u8 {
+    match state {
+        "pending" => 0,
+        "shutting-down" => 32,
+        "terminated" => 48,
+        "stopping" => 64,
+        "stopped" => 80,
+        _ => 16,
+    }
+}
+
+/// The storage families have one, and so does any other with a `d` after its generation.
+pub(super) fn has_instance_store(instance_type: &str) -> bool {
+    let family = instance_type.split('.').next().unwrap_or_default();
+    family.starts_with(['i', 'd']) || family.get(1..).is_some_and(|rest| rest.contains('d'))
+}
+
 pub(super) fn instance_type(instance: &Instance) -> &str {
     instance.attrs.get(attr::INSTANCE_TYPE).unwrap_or("m5.large")
 }
@@ -119,17 +136,11 @@ pub(super) fn private_dns_name(instance: &Instance, state: &str) -> String {
 pub(super) fn reservation(instance: &Instance, state: &str) -> String {
     let Instance { id, zone, .. } = instance;
     let serial = id.trim_start_matches("i-");
-    let code = match state {
-        "pending" => 0,
-        "shutting-down" => 32,
-        "terminated" => 48,
-        "stopping" => 64,
-        "stopped" => 80,
-        _ => 16,
-    };
+    let code = state_code(state);
     let name = private_dns_name(instance, state);
     let network =
         if name.is_empty() { "<networkInterfaceSet/>".into() } else { network(instance, &name) };
+    let tags = tag_set(&instance.attrs);
     let hibernates = instance.power == Power::Suspended || instance.attrs.has(attr::HIBERNATES);
     let reason = state_reason(instance, state).map(escape_xml).map(|code| {
         format!("<stateReason><code>{code}</code><message>{code}</message></stateReason>")
@@ -152,9 +163,18 @@ pub(super) fn reservation(instance: &Instance, state: &str) -> String {
          <virtualizationType>hvm</virtualizationType><clientToken/><hypervisor>xen</hypervisor>\
          {network}<ebsOptimized>true</ebsOptimized><enaSupport>true</enaSupport>\
          <cpuOptions><coreCount>1</coreCount><threadsPerCore>2</threadsPerCore></cpuOptions>\
-         <hibernationOptions><configured>{hibernates}</configured></hibernationOptions>\
+         <hibernationOptions><configured>{hibernates}</configured></hibernationOptions>{tags}\
          </item></instancesSet></item>"
     )
+}
+
+/// EC2 leaves an empty set out.
+fn tag_set(attrs: &Attrs) -> String {
+    let item = |(key, value)| {
+        format!("<item><key>{}</key><value>{}</value></item>", escape_xml(key), escape_xml(value))
+    };
+    let items: String = attrs.tags().into_iter().map(item).collect();
+    if items.is_empty() { items } else { format!("<tagSet>{items}</tagSet>") }
 }
 
 fn state_reason<'a>(instance: &'a Instance, state: &str) -> Option<&'a str> {
@@ -207,13 +227,14 @@ pub(super) fn volume(disk: &Disk) -> String {
              <associatedResource>{resource}</associatedResource></item>"
         );
     }
+    let tags = tag_set(&disk.attrs);
     let (state, kind) = (escape_xml(volume_state(disk)), if *shareable { "io2" } else { "gp3" });
     format!(
         "<item><volumeId>{id}</volumeId><size>8</size><snapshotId/>\
          <availabilityZone>{zone}</availabilityZone><status>{state}</status>\
          <createTime>{CREATED}</createTime><attachmentSet>{attachments}</attachmentSet>\
          <volumeType>{kind}</volumeType><iops>3000</iops><encrypted>false</encrypted>\
-         <multiAttachEnabled>{shareable}</multiAttachEnabled></item>"
+         <multiAttachEnabled>{shareable}</multiAttachEnabled>{tags}</item>"
     )
 }
 

@@ -38,6 +38,8 @@ pub const DISK_STATUS: &str = "disk_status";
 pub const PROVISIONING: &str = "provisioning";
 /// Instance: when set and the instance is stopping or stopped, it stays on its host.
 pub const ALLOCATED: &str = "allocated";
+/// Instance: when set, its OS disk is ephemeral.
+pub const EPHEMERAL: &str = "ephemeral";
 /// Instance: when set, lists do not show it yet.
 pub const UNLISTED: &str = "unlisted";
 /// Instance: the LUN of an unmanaged data disk that it has.

@@ -110,15 +110,20 @@ impl Estate {
     /// Refuses a request whose group or scale set does not exist.
     pub(super) fn check_parents(&self, target: &Target) -> Result<(), Refusal> {
         let (group, set) = match target {
-            Target::Vm(vm) | Target::InstanceView(vm) | Target::Action(vm) | Target::Update(vm) => {
-                (&vm.group, vm.set.as_ref())
-            }
+            Target::Vm(vm)
+            | Target::InstanceView(vm)
+            | Target::Action(vm)
+            | Target::PowerOff(vm)
+            | Target::Start(vm)
+            | Target::Update(vm) => (&vm.group, vm.set.as_ref()),
             Target::List(List::Members { group, set }) => (group, Some(set)),
             Target::Disk { group, .. }
             | Target::List(List::Vms(group) | List::Sets(group) | List::Disks(group)) => {
                 (group, None)
             }
-            Target::List(List::AllVms | List::AllSets) | Target::Operation(_) => return Ok(()),
+            Target::List(List::AllVms | List::AllSets | List::AllDisks) | Target::Operation(_) => {
+                return Ok(());
+            }
         };
         if !group.eq_ignore_ascii_case(GROUP) && !self.groups.contains(&group.to_lowercase()) {
             return Err(refuse::no_group(group));

@@ -34,6 +34,10 @@ pub(super) fn page(world: &World, estate: &Estate, request: &Request, list: &Lis
         let seen = seen_vms(world, &prefix, &after, uniform, size + 1);
         seen.into_iter().map(|vm| (vm.id.as_str(), show(vm))).collect()
     };
+    let disks = |prefix: String| -> Vec<(&str, Value)> {
+        let seen = world.disks(&prefix, &after).filter_map(|disk| world.seen_disk(&disk.id));
+        seen.take(size + 1).map(|disk| (disk.id.as_str(), render::disk(world, disk))).collect()
+    };
     let mut items = match list {
         List::AllVms => vms(String::new(), false),
         List::Vms(group) => vms(format!("{}/virtualMachines/", compute(group)), false),
@@ -42,12 +46,8 @@ pub(super) fn page(world: &World, estate: &Estate, request: &Request, list: &Lis
         List::Sets(group) => {
             scale_sets(estate, format!("{}/", compute(group)), &after).take(size + 1).collect()
         }
-        List::Disks(group) => {
-            let prefix = format!("{}/", compute(group));
-            let disks = world.disks(&prefix, &after).take(size + 1);
-            let seen = disks.filter_map(|disk| world.seen_disk(&disk.id));
-            seen.map(|disk| (disk.id.as_str(), render::disk(world, disk))).collect()
-        }
+        List::AllDisks => disks(String::new()),
+        List::Disks(group) => disks(format!("{}/", compute(group))),
     };
     let mut body = json!({});
     if items.len() > size {

@@ -8,6 +8,7 @@ mod estate;
 mod lists;
 mod login;
 mod operation;
+mod power;
 mod quota;
 mod refuse;
 mod render;
@@ -73,6 +74,8 @@ impl AzureFront {
             Target::List(list) => lists::page(world, &self.estate, request, list)?,
             Target::Operation(name) => operation::status(world, request, name)?,
             Target::Action(vm) => write::action(world, request, vm)?,
+            Target::PowerOff(vm) => power::power_off(world, request, vm)?,
+            Target::Start(vm) => power::start(world, request, vm)?,
             Target::Update(vm) => write::update(world, request, vm)?,
         };
         Ok(remaining.show_on(response))

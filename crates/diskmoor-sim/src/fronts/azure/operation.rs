@@ -23,11 +23,7 @@ fn name_of(id: OperationId) -> String {
 pub(super) fn begin(world: &mut World, vm: &str, changes: Vec<Change>) -> OperationId {
     let forces = changes.iter().any(|change| matches!(change, Change::Detach { force: true, .. }));
     let code = if forces { "DataDisksForceDetached" } else { "OperationPreempted" };
-    for earlier in world.unfinished_on(vm).map(|operation| operation.id).collect::<Vec<_>>() {
-        if let Some(attrs) = world.operation_attrs(earlier) {
-            attrs.set(attr::CANCELED, code);
-        }
-    }
+    preempt(world, vm, code);
     for change in &changes {
         if let Change::Detach { disk, force } = change {
             world.edit_link(vm, disk, |link| match force {
@@ -43,6 +39,15 @@ pub(super) fn begin(world: &mut World, vm: &str, changes: Vec<Change>) -> Operat
         return world.begin(operation.attr(attr::AWAITS_AGENT, ""));
     }
     world.begin(operation)
+}
+
+/// Makes the VM's unfinished operations end as cancelled, with the error `code`.
+pub(super) fn preempt(world: &mut World, vm: &str, code: &str) {
+    for earlier in world.unfinished_on(vm).map(|operation| operation.id).collect::<Vec<_>>() {
+        if let Some(attrs) = world.operation_attrs(earlier) {
+            attrs.set(attr::CANCELED, code);
+        }
+    }
 }
 
 /// Adds the headers of an accepted write to `response`.

@@ -39,7 +39,7 @@ impl Remaining {
 
 fn policy(target: &Target) -> Policy {
     let (name, subscription, resource) = match target {
-        Target::Update(vm) => {
+        Target::Update(vm) | Target::PowerOff(vm) | Target::Start(vm) => {
             ("UpdateVM", per_minute(1500, 500.0), Some((per_minute(12, 4.0), vm.id())))
         }
         // Azure publishes no refill for these two, which have the size of the update's.
@@ -59,7 +59,7 @@ fn policy(target: &Target) -> Policy {
         Target::List(List::AllSets | List::Sets(_) | List::Members { .. }) => {
             ("HighCostGetVMScaleSet", per_minute(1080, 360.0), None)
         }
-        Target::Disk { .. } | Target::List(List::Disks(_)) => {
+        Target::Disk { .. } | Target::List(List::AllDisks | List::Disks(_)) => {
             ("GetDisk", per_minute(15_000, 5000.0), None)
         }
     };
@@ -67,7 +67,10 @@ fn policy(target: &Target) -> Policy {
 }
 
 pub(super) fn charge(world: &mut World, target: &Target) -> Result<Remaining, Refusal> {
-    let is_write = matches!(target, Target::Action(_) | Target::Update(_));
+    let is_write = matches!(
+        target,
+        Target::Action(_) | Target::PowerOff(_) | Target::Start(_) | Target::Update(_)
+    );
     let (kind, bucket) = if is_write { ("writes", WRITES) } else { ("reads", READS) };
     let left =
         world.quotas.take(kind, bucket).map_err(|wait| by_manager(kind).retry_after(wait))?;

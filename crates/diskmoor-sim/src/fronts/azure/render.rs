@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::estate::set_id;
 use super::{LOCATION, attr};
 use crate::host::message::Response;
-use crate::model::{Disk, Instance, Link, Phase, Power, World};
+use crate::model::{Attrs, Disk, Instance, Link, Phase, Power, World};
 
 /// The data disks of the usual size, `Standard_D16s_v3`.
 pub(super) const USUAL_LIMIT: usize = 32;
@@ -77,7 +77,7 @@ pub(super) fn vm_outline(vm: &Instance) -> Value {
         "type": format!("Microsoft.Compute/{kind}virtualMachines"),
         "location": LOCATION,
         "zones": [vm.zone],
-        "properties": {"vmId": uuid_of(vm.attrs.get(attr::COMPUTER_NAME)), "timeCreated": CREATED},
+        "properties": {"vmId": unique_id(vm), "timeCreated": CREATED},
     })
 }
 
@@ -87,6 +87,7 @@ pub(super) fn vm(world: &World, vm: &Instance, with_view: bool) -> Value {
         limit => format!("Simulated_{limit}_Disks"),
     };
     let mut body = vm_outline(vm);
+    set_tags(&mut body, &vm.attrs);
     if let Some(etag) = etag(world, vm) {
         body["etag"] = etag.into();
     }
@@ -126,6 +127,9 @@ pub(super) fn storage_profile(world: &World, vm: &Instance) -> Value {
             entry["osType"] = "Linux".into();
             entry["createOption"] = "FromImage".into();
             entry["caching"] = "ReadWrite".into();
+            if vm.attrs.has(attr::EPHEMERAL) {
+                entry["diffDiskSettings"] = json!({"option": "Local", "placement": "CacheDisk"});
+            }
             profile["osDisk"] = entry;
             continue;
         }
@@ -148,6 +152,13 @@ pub(super) fn storage_profile(world: &World, vm: &Instance) -> Value {
 
 pub(super) fn unmanaged_lun(vm: &Instance) -> Option<u32> {
     vm.attrs.get(attr::UNMANAGED_LUN)?.parse().ok()
+}
+
+fn set_tags(body: &mut Value, attrs: &Attrs) {
+    let tags = attrs.tags();
+    if !tags.is_empty() {
+        body["tags"] = json!(tags);
+    }
 }
 
 fn status(code: &str) -> Value {
@@ -247,7 +258,14 @@ pub(super) fn disk(world: &World, disk: &Disk) -> Value {
     if !disk.zone.is_empty() {
         body["zones"] = json!([disk.zone]);
     }
+    set_tags(&mut body, &disk.attrs);
     body
+}
+
+/// A VM that is made again under the same name gets another.
+fn unique_id(vm: &Instance) -> String {
+    let name = vm.attrs.get(attr::COMPUTER_NAME).unwrap_or_default();
+    uuid_of(Some(&format!("{name}{}", "'".repeat(vm.generation as usize))))
 }
 
 /// The same UUID for the same text in every run.

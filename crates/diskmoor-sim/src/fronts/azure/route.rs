@@ -22,6 +22,8 @@ pub(super) enum Target {
     Vm(VmName),
     InstanceView(VmName),
     Action(VmName),
+    PowerOff(VmName),
+    Start(VmName),
     Update(VmName),
     Disk { group: String, name: String },
     List(List),
@@ -31,6 +33,7 @@ pub(super) enum Target {
 pub(super) enum List {
     AllVms,
     AllSets,
+    AllDisks,
     Vms(String),
     Sets(String),
     Members { group: String, set: String },
@@ -92,6 +95,7 @@ fn target(request: &Request, given: &[String], words: &[&str]) -> Result<Target,
     }
     let target = match rest {
         ["providers", "microsoft.compute", "virtualmachines"] => Target::List(List::AllVms),
+        ["providers", "microsoft.compute", "disks"] => Target::List(List::AllDisks),
         ["providers", "microsoft.compute", "virtualmachinescalesets"] => {
             Target::List(List::AllSets)
         }
@@ -107,7 +111,9 @@ fn target(request: &Request, given: &[String], words: &[&str]) -> Result<Target,
         Target::Action(_) if version.as_str() < ACTION_SINCE => {
             return Err(refuse::bad_api_version(&version));
         }
-        Target::Action(_) => request.method == Method::POST,
+        Target::Action(_) | Target::PowerOff(_) | Target::Start(_) => {
+            request.method == Method::POST
+        }
         Target::Update(vm) => {
             request.method == Method::PUT || (request.method == Method::PATCH && vm.set.is_none())
         }
@@ -142,6 +148,8 @@ fn in_group(
         [] => Ok(Target::Update(vm)),
         ["instanceview"] => Ok(Target::InstanceView(vm)),
         ["attachdetachdatadisks"] => Ok(Target::Action(vm)),
+        ["poweroff"] => Ok(Target::PowerOff(vm)),
+        ["start"] => Ok(Target::Start(vm)),
         _ => Err(refuse::unknown_type()),
     }
 }
@@ -176,6 +184,10 @@ pub(super) fn classify(request: &Request) -> Call {
             "VirtualMachines_AttachDetachDataDisks",
             "VirtualMachineScaleSetVMs_AttachDetachDataDisks",
         ),
+        Target::PowerOff(vm) => {
+            either(vm, "VirtualMachines_PowerOff", "VirtualMachineScaleSetVMs_PowerOff")
+        }
+        Target::Start(vm) => either(vm, "VirtualMachines_Start", "VirtualMachineScaleSetVMs_Start"),
         Target::Update(VmName { set: None, .. }) if request.method == Method::PUT => {
             "VirtualMachines_CreateOrUpdate"
         }
@@ -188,6 +200,7 @@ pub(super) fn classify(request: &Request) -> Call {
         Target::List(List::Vms(_)) => "VirtualMachines_List",
         Target::List(List::Sets(_)) => "VirtualMachineScaleSets_List",
         Target::List(List::Members { .. }) => "VirtualMachineScaleSetVMs_List",
+        Target::List(List::AllDisks) => "Disks_List",
         Target::List(List::Disks(_)) => "Disks_ListByResourceGroup",
     };
     Call::new(class, name).later_page(request.param(SKIP_TOKEN).is_some())

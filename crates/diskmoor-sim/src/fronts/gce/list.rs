@@ -1,4 +1,6 @@
-//! Zonal and regional lists, a page at a time.
+//! Zonal, regional and aggregated lists, a page at a time.
+
+use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE;
@@ -6,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::filter::Filter;
 use super::mask::{self, Schema};
-use super::route::{Route, name_of};
+use super::route::{Route, location_of, name_of};
 use super::{MINUTE, Outcome, attr, refuse, render};
 use crate::host::message::Request;
 use crate::model::{Bucket, Operation, World};
@@ -35,6 +37,28 @@ pub(super) fn disks(world: &mut World, route: &Route, request: &Request) -> Outc
     page.finish(world, route, "compute#diskList", &prefix)
 }
 
+pub(super) fn all_instances(world: &World, route: &Route, request: &Request) -> Outcome {
+    let query = Query::of(world, request, &mask::INSTANCE)?;
+    let prefix = format!("projects/{}/", route.project);
+    let all = world.instances(&prefix, &query.after).map(|vm| (vm.id.as_str(), vm));
+    let page =
+        query.page(all.filter(|it| is_reachable(world, it.0)), |vm| render::instance(world, vm));
+    page.aggregate(world, request, &prefix, "instance")
+}
+
+pub(super) fn all_disks(world: &World, route: &Route, request: &Request) -> Outcome {
+    let query = Query::of(world, request, &mask::DISK)?;
+    let prefix = format!("projects/{}/", route.project);
+    let all = world.disks(&prefix, &query.after).map(|disk| (disk.id.as_str(), disk));
+    let page =
+        query.page(all.filter(|it| is_reachable(world, it.0)), |disk| render::disk(world, disk));
+    page.aggregate(world, request, &prefix, "disk")
+}
+
+fn is_reachable(world: &World, id: &str) -> bool {
+    world.attrs.get(attr::UNREACHABLE_ZONE) != Some(name_of(location_of(id)))
+}
+
 pub(super) fn operations(world: &mut World, route: &Route, request: &Request) -> Outcome {
     let query = Query::of(world, request, &mask::OPERATION)?;
     let instances = route.prefix("instances");
@@ -45,7 +69,10 @@ pub(super) fn operations(world: &mut World, route: &Route, request: &Request) ->
         } else {
             Box::new(world.operations())
         };
-    let is_wanted = |id: &str| !query.filter.rules_out("targetId", &render::number(id).to_string());
+    let is_wanted = |id: &str| {
+        let number = world.instance(id).map_or_else(|| render::number(id), render::instance_number);
+        !query.filter.rules_out("targetId", &number.to_string())
+    };
     let starting =
         world.instances(&instances, &instances).filter(|vm| vm.attrs.has(attr::START_PENDING));
     let mut all: Vec<_> = candidates
@@ -113,7 +140,7 @@ impl Query {
         let mut page = Page { items: Vec::new(), next_after: None, dropped: 0 };
         let mut last = "";
         for (name, item) in all {
-            if !self.filter.accepts(name, || render(item)) {
+            if !self.filter.accepts(name_of(name), || render(item)) {
                 page.dropped += 1;
             } else if page.items.len() == self.size {
                 page.next_after = Some(last.to_owned());
@@ -137,11 +164,45 @@ impl Page {
         let path = prefix.trim_end_matches('/');
         let mut answer = json!({"kind": kind, "id": path, "selfLink": render::link(path)});
         render::set_unless_empty(&mut answer, "items", self.items);
-        if let Some(after) = self.next_after {
-            answer["nextPageToken"] = json!(URL_SAFE.encode(format!("{TOKEN_STEM}{after}")));
-        }
-        Ok(answer)
+        Ok(with_token(answer, self.next_after))
     }
+
+    /// `noun` is `instance` or `disk`, and `prefix` the project's path.
+    fn aggregate(self, world: &World, request: &Request, prefix: &str, noun: &str) -> Outcome {
+        let path = format!("{prefix}aggregated/{noun}s");
+        let kind = format!("compute#{noun}AggregatedList");
+        let mut answer = json!({"kind": kind, "id": path, "selfLink": render::link(&path)});
+        for zone in super::DISTANT_ZONES {
+            answer["items"][format!("zones/{zone}")] =
+                json!({"warning": {"code": "NO_RESULTS_ON_PAGE"}});
+        }
+        let mut parts = BTreeMap::<String, Vec<Value>>::new();
+        for item in self.items {
+            let link = item["selfLink"].as_str().unwrap_or_default();
+            let place = location_of(link).split_once(prefix).unwrap_or_default().1.to_owned();
+            parts.entry(place).or_default().push(item);
+        }
+        for (place, items) in parts {
+            answer["items"][place] = json!({ format!("{noun}s"): items });
+        }
+        if let Some(zone) = world.attrs.get(attr::UNREACHABLE_ZONE) {
+            if request
+                .param("returnPartialSuccess")
+                .is_none_or(|flag| !flag.eq_ignore_ascii_case("true"))
+            {
+                return Err(refuse::backend_error());
+            }
+            answer["unreachables"] = json!([render::link(&format!("{prefix}zones/{zone}"))]);
+        }
+        Ok(with_token(answer, self.next_after))
+    }
+}
+
+fn with_token(mut answer: Value, next_after: Option<String>) -> Value {
+    if let Some(after) = next_after {
+        answer["nextPageToken"] = json!(URL_SAFE.encode(format!("{TOKEN_STEM}{after}")));
+    }
+    answer
 }
 
 fn read_token(token: &str) -> Option<String> {

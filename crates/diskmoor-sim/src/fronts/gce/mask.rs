@@ -56,11 +56,31 @@ const PROJECT: Schema = Schema {
     nested: None,
 };
 
+/// An aggregated list has a part under the name of each zone or region.
+const INSTANCE_PARTS: Schema = Schema {
+    fields: "",
+    nested: Some((
+        "*",
+        &Schema { fields: "instances warning", nested: Some(("instances", &INSTANCE)) },
+    )),
+};
+const DISK_PARTS: Schema = Schema {
+    fields: "",
+    nested: Some(("*", &Schema { fields: "disks warning", nested: Some(("disks", &DISK)) })),
+};
+
 impl Schema {
     const fn page_of(item: &'static Self) -> Self {
         Self {
             fields: "id items kind nextPageToken selfLink warning",
             nested: Some(("items", item)),
+        }
+    }
+
+    const fn aggregated(parts: &'static Self) -> Self {
+        Self {
+            fields: "id items kind nextPageToken selfLink unreachables warning",
+            nested: Some(("items", parts)),
         }
     }
 
@@ -84,9 +104,16 @@ impl Mask {
             Action::GetProject => PROJECT,
             Action::GetInstance => INSTANCE,
             Action::GetDisk => DISK,
-            Action::Attach | Action::Detach | Action::GetOperation | Action::Wait => OPERATION,
+            Action::Attach
+            | Action::Detach
+            | Action::Stop
+            | Action::Start
+            | Action::GetOperation
+            | Action::Wait => OPERATION,
             Action::ListInstances => Schema::page_of(&INSTANCE),
             Action::ListDisks => Schema::page_of(&DISK),
+            Action::AllInstances => Schema::aggregated(&INSTANCE_PARTS),
+            Action::AllDisks => Schema::aggregated(&DISK_PARTS),
             Action::ListOperations => Schema::page_of(&OPERATION),
         };
         let wrong = match mask.read_list(&text, 0) {

@@ -7,6 +7,7 @@ mod filter;
 mod list;
 mod mask;
 mod mutate;
+mod power;
 mod refuse;
 mod render;
 mod route;
@@ -44,6 +45,10 @@ pub mod attr {
     pub const STATUS: &str = "status";
     /// Instance: it has a local SSD.
     pub const LOCAL_SSD: &str = "local_ssd";
+    /// Instance: it is a Spot VM, whose guest gets less time to shut down.
+    pub const SPOT: &str = "spot";
+    /// Instance: it has `scheduling.skipGuestOsShutdown`.
+    pub const SKIPS_SHUTDOWN: &str = "skips_shutdown";
     /// Instance: its custom host name, such as `db.example.com`.
     pub const HOSTNAME: &str = "hostname";
     /// Instance: a `start` has been accepted, and only the list of operations shows it.
@@ -54,6 +59,8 @@ pub mod attr {
     pub const TYPE: &str = "type";
     /// Disk: a Hyperdisk's `accessMode`.
     pub const ACCESS_MODE: &str = "access_mode";
+    /// World: a zone that the lists of all zones cannot reach.
+    pub const UNREACHABLE_ZONE: &str = "unreachable_zone";
     /// World: `wait` returns at once, as it may under load.
     pub const IMPATIENT_WAIT: &str = "impatient_wait";
     /// World: every list begins with an empty page.
@@ -100,8 +107,10 @@ impl GceFront {
             Action::GetOperation => render::operation(route.operation(world)?),
             Action::ListInstances => list::instances(world, &route, request)?,
             Action::ListDisks => list::disks(world, &route, request)?,
+            Action::AllInstances => list::all_instances(world, &route, request)?,
+            Action::AllDisks => list::all_disks(world, &route, request)?,
             Action::ListOperations => list::operations(world, &route, request)?,
-            Action::Attach | Action::Detach => {
+            Action::Attach | Action::Detach | Action::Stop | Action::Start => {
                 let id = mutate::accept(&mut self.request_ids, world, &route, request)?;
                 world.operation(id).map(render::operation).unwrap_or_default()
             }

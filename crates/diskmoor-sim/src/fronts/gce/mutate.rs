@@ -6,7 +6,7 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use super::route::{Action, Route, is_regional, region_of};
-use super::{Outcome, attr, create, refuse, render};
+use super::{Outcome, attr, create, power, refuse, render};
 use crate::host::message::Request;
 use crate::model::{
     Change, Disk, Failure, Instance, Link, NewOperation, Operation, OperationId, Power, World,
@@ -14,6 +14,7 @@ use crate::model::{
 
 /// Attributes of an operation.
 pub(super) const REQUEST_ID: &str = "request_id";
+pub(super) const TARGET_ID: &str = "target_id";
 const DEVICE_NAME: &str = "device_name";
 const FORCE: &str = "force";
 
@@ -62,7 +63,7 @@ enum Mode {
     ReadOnly,
 }
 
-/// Queues the operation, or gives the earlier one with the same `requestId`, whatever that did.
+/// Begins the operation, or gives the earlier one with the same `requestId`, whatever that did.
 pub(super) fn accept(
     known: &mut RequestIds,
     world: &mut World,
@@ -82,9 +83,12 @@ pub(super) fn accept(
 
     let instance = route.instance(world)?;
     let (mut operation, kind) = match route.action {
-        Action::Attach => (attach(world, route, instance, request)?, "attachDisk"),
-        _ => (detach(world, instance, request)?, "detachDisk"),
+        Action::Attach => (attach(world, route, instance, request)?.queued(), "attachDisk"),
+        Action::Stop => (power::stop(instance, request)?, "stop"),
+        Action::Start => (power::start(instance)?, "start"),
+        _ => (detach(world, instance, request)?.queued(), "detachDisk"),
     };
+    operation = operation.attr(TARGET_ID, render::instance_number(instance).to_string());
     if world.unfinished_on(&instance.id).count() >= LONGEST_QUEUE {
         return Err(refuse::full_queue());
     }
@@ -98,7 +102,7 @@ pub(super) fn accept(
     if let Some(request_id) = request_id {
         operation = operation.attr(REQUEST_ID, request_id.to_string());
     }
-    let id = world.begin(operation.queued());
+    let id = world.begin(operation);
     if let Some(request_id) = request_id {
         known.operations.insert(request_id, id);
         known.oldest_first.push_back(request_id);

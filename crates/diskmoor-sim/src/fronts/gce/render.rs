@@ -5,10 +5,10 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use super::route::{is_regional, location_of, name_of};
-use super::{PROJECT, PROJECT_NUMBER, attr, create, mutate, refuse};
+use super::{PROJECT, PROJECT_NUMBER, attr, create, mutate, power, refuse};
 use crate::model::{
-    Change, Disk, Failure, Instance, Link, Operation, OperationId, OperationState, Phase, Power,
-    World,
+    Attrs, Change, Disk, Failure, Instance, Link, Operation, OperationId, OperationState, Phase,
+    Power, World,
 };
 
 const CREATED: &str = "2024-01-15T09:30:00.000-08:00";
@@ -25,9 +25,21 @@ pub fn number(path: &str) -> u64 {
     (path.bytes().fold(0xcbf2_9ce4_8422_2325, mix) >> 1).max(1)
 }
 
+/// A VM that is made again under the same name gets another.
+pub(super) fn instance_number(instance: &Instance) -> u64 {
+    number(&instance.id) + instance.generation
+}
+
 pub(super) fn set_unless_empty(object: &mut Value, key: &str, items: Vec<Value>) {
     if !items.is_empty() {
         object[key] = Value::Array(items);
+    }
+}
+
+fn set_labels(object: &mut Value, attrs: &Attrs) {
+    let labels = attrs.tags();
+    if !labels.is_empty() {
+        object["labels"] = json!(labels);
     }
 }
 
@@ -53,7 +65,7 @@ pub(super) fn instance(world: &World, instance: &Instance) -> Value {
     });
     let mut answer = json!({
         "kind": "compute#instance",
-        "id": number(&instance.id).to_string(),
+        "id": instance_number(instance).to_string(),
         "creationTimestamp": CREATED,
         "name": name_of(&instance.id),
         "machineType": format!("{zone}/machineTypes/n2-standard-8"),
@@ -63,6 +75,7 @@ pub(super) fn instance(world: &World, instance: &Instance) -> Value {
         "selfLink": link(&instance.id),
         "deletionProtection": false,
     });
+    set_labels(&mut answer, &instance.attrs);
     if let Some(hostname) = instance.attrs.get(attr::HOSTNAME) {
         answer["hostname"] = json!(hostname);
     }
@@ -112,6 +125,7 @@ pub(super) fn disk(world: &World, disk: &Disk) -> Value {
         "selfLink": link(&disk.id),
         "type": format!("{location}/diskTypes/{}", create::type_of(disk)),
     });
+    set_labels(&mut answer, &disk.attrs);
     if is_regional(&disk.id) {
         let project = location_of(location_of(&disk.id));
         let zones = create::zones_of(disk).map(|zone| link(&format!("{project}/zones/{zone}")));
@@ -136,16 +150,16 @@ pub(super) fn operation_id(name: &str) -> Option<OperationId> {
     u64::from_str_radix(name.strip_prefix(OPERATION_STEM)?, 16).ok().map(OperationId)
 }
 
-pub(super) fn operation_type(operation: &Operation) -> &'static str {
-    match operation.changes.first() {
+pub(super) fn operation_type(operation: &Operation) -> &str {
+    operation.attrs.get(power::TYPE).unwrap_or(match operation.changes.first() {
         Some(Change::Attach(_)) => "attachDisk",
         _ => "detachDisk",
-    }
+    })
 }
 
 /// The `start` of [`attr::START_PENDING`]. Its name sorts after those of the other operations.
 pub(super) fn pending_start(instance: &Instance) -> (String, Value) {
-    let (zone, target) = (location_of(&instance.id), number(&instance.id).to_string());
+    let (zone, target) = (location_of(&instance.id), instance_number(instance).to_string());
     let name = format!("{OPERATION_STEM}start-{target}");
     let answer = json!({
         "kind": "compute#operation",
@@ -182,6 +196,9 @@ pub(super) fn operation(operation: &Operation) -> Value {
         "insertTime": timestamp(operation.accepted_at),
         "selfLink": link(&path),
     });
+    if let Some(id) = operation.attrs.get(mutate::TARGET_ID) {
+        answer["targetId"] = json!(id);
+    }
     if let Some(id) = operation.attrs.get(mutate::REQUEST_ID) {
         answer["clientOperationId"] = json!(id);
     }

@@ -12,8 +12,12 @@ pub(super) enum Action {
     ListInstances,
     Attach,
     Detach,
+    Stop,
+    Start,
     GetDisk,
     ListDisks,
+    AllInstances,
+    AllDisks,
     GetOperation,
     ListOperations,
     Wait,
@@ -21,7 +25,7 @@ pub(super) enum Action {
 
 impl Action {
     pub(super) fn is_write(self) -> bool {
-        matches!(self, Self::Attach | Self::Detach)
+        matches!(self, Self::Attach | Self::Detach | Self::Stop | Self::Start)
     }
 }
 
@@ -45,8 +49,12 @@ pub(super) fn classify(request: &Request) -> Call {
         (Action::GetProject, _) => (Class::Read, "projects.get"),
         (Action::GetInstance, _) => (Class::Read, "instances.get"),
         (Action::ListInstances, _) => (Class::Read, "instances.list"),
+        (Action::AllInstances, _) => (Class::Read, "instances.aggregatedList"),
+        (Action::AllDisks, _) => (Class::Read, "disks.aggregatedList"),
         (Action::Attach, _) => (Class::Write, "instances.attachDisk"),
         (Action::Detach, _) => (Class::Write, "instances.detachDisk"),
+        (Action::Stop, _) => (Class::Write, "instances.stop"),
+        (Action::Start, _) => (Class::Write, "instances.start"),
         (Action::GetDisk, false) => (Class::Read, "disks.get"),
         (Action::GetDisk, true) => (Class::Read, "regionDisks.get"),
         (Action::ListDisks, false) => (Class::Read, "disks.list"),
@@ -65,10 +73,14 @@ impl Route {
         let ["compute", "v1", "projects", project, rest @ ..] = &segments[..] else { return None };
         let (action, name) = match (request.method.as_str(), rest) {
             ("GET", []) => (Action::GetProject, ""),
+            ("GET", ["aggregated", "instances"]) => (Action::AllInstances, ""),
+            ("GET", ["aggregated", "disks"]) => (Action::AllDisks, ""),
             ("GET", ["zones", _, "instances"]) => (Action::ListInstances, ""),
             ("GET", ["zones", _, "instances", name]) => (Action::GetInstance, *name),
             ("POST", ["zones", _, "instances", name, "attachDisk"]) => (Action::Attach, *name),
             ("POST", ["zones", _, "instances", name, "detachDisk"]) => (Action::Detach, *name),
+            ("POST", ["zones", _, "instances", name, "stop"]) => (Action::Stop, *name),
+            ("POST", ["zones", _, "instances", name, "start"]) => (Action::Start, *name),
             ("GET", ["zones" | "regions", _, "disks"]) => (Action::ListDisks, ""),
             ("GET", ["zones" | "regions", _, "disks", name]) => (Action::GetDisk, *name),
             ("GET", ["zones", _, "operations"]) => (Action::ListOperations, ""),
@@ -115,7 +127,7 @@ impl Route {
         let (field, why) =
             if self.regional { ("region", "Unknown region.") } else { ("zone", "Unknown zone.") };
         let mut known = ZONES.into_iter().chain(DISTANT_ZONES);
-        if self.action != Action::GetProject
+        if !matches!(self.action, Action::GetProject | Action::AllInstances | Action::AllDisks)
             && !known
                 .any(|zone| self.location == if self.regional { region_of(zone) } else { zone })
         {
@@ -145,7 +157,9 @@ impl Route {
         let prefix = self.prefix("instances");
         let id = format!("{prefix}{}", self.name);
         let found = match self.name.parse::<u64>() {
-            Ok(number) => world.instances(&prefix, "").find(|vm| render::number(&vm.id) == number),
+            Ok(number) => {
+                world.instances(&prefix, "").find(|vm| render::instance_number(vm) == number)
+            }
             Err(_) => world.instance(&id),
         };
         found.ok_or_else(|| refuse::not_found(&id))

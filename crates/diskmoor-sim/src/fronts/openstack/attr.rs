@@ -31,7 +31,7 @@ pub const STATUS: &str = "status";
 pub const TASK: &str = "task_state";
 /// Instance: its `OS-EXT-STS:power_state`, in place of the one that follows from its status.
 pub const POWER_STATE: &str = "power_state";
-/// Instance: its name.
+/// Instance or disk: its name.
 pub const NAME: &str = "name";
 /// Instance flag: it belongs to another project, so only Cinder's records show it.
 pub const FOREIGN: &str = "foreign";

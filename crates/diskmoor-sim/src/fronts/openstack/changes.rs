@@ -191,7 +191,7 @@ fn volume_through_nova<'a>(world: &'a World, context: &Context<'_>, id: &str) ->
     state::volume(world, context, id)
 }
 
-fn wrong_state(server: &Instance, action: &str, field: &str, value: &str) -> Fault {
+pub(super) fn wrong_state(server: &Instance, action: &str, field: &str, value: &str) -> Fault {
     Fault::new(
         409,
         format!("Cannot '{action}' instance {} while it is in {field} {value}", server.id),

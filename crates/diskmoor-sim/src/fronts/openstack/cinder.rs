@@ -71,7 +71,9 @@ fn list_volumes(world: &World, context: &Context<'_>, in_detail: bool) -> Answer
     };
     let render = |volume: &Disk| match in_detail {
         true => detail(world, context, volume),
-        false => json!({"id": volume.id, "name": null, "links": links(context, volume)}),
+        false => {
+            json!({"id": volume.id, "name": volume.attrs.get(attr::NAME), "links": links(context, volume)})
+        }
     };
     let volumes = world.disks("", &marker).take_while(|_| context.at_home);
     Ok(page::linked(
@@ -222,12 +224,12 @@ fn detail(world: &World, context: &Context<'_>, volume: &Disk) -> Value {
         "availability_zone": volume.zone,
         "created_at": CREATED,
         "updated_at": CREATED,
-        "name": null,
+        "name": volume.attrs.get(attr::NAME),
         "description": null,
         "volume_type": if volume.shareable { "multiattach" } else { "__DEFAULT__" },
         "snapshot_id": null,
         "source_volid": null,
-        "metadata": {},
+        "metadata": volume.attrs.tags(),
         "links": links(context, volume),
         "user_id": USER_ID,
         "bootable": volume.attrs.has(attr::BOOTABLE).to_string(),

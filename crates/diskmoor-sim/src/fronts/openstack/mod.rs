@@ -16,6 +16,7 @@ mod ids;
 mod keystone;
 mod nova;
 mod page;
+mod power;
 mod reply;
 mod route;
 mod state;

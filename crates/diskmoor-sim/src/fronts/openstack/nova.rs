@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::keystone::{PROJECT_ID, USER_ID};
 use super::reply::{self, Answer, Fault};
 use super::route::{Route, Verb};
-use super::{Context, attr, changes, page, state};
+use super::{Context, attr, changes, page, power, state};
 use crate::front::Reply;
 use crate::host::message::Response;
 use crate::model::{Change, Instance, Link, OperationState, Power, World};
@@ -20,6 +20,7 @@ pub(super) fn handle(world: &mut World, context: &Context<'_>, route: &Route) ->
     let response = match &route.verb {
         Verb::Attach(server) => return changes::attach(world, context, server),
         Verb::Detach { server, volume } => changes::detach(world, context, server, volume)?,
+        Verb::ServerAction(id) => power::act(world, context, id)?,
         Verb::ShowServer(id) => show(world, context, id)?,
         Verb::ListServers { detail } => list(world, context, *detail)?,
         Verb::ListServerVolumes(id) => list_volumes(world, context, id)?,
@@ -52,15 +53,18 @@ fn list(world: &World, context: &Context<'_>, in_detail: bool) -> Answer {
     let pattern =
         pattern.map_err(|_| Fault::new(400, "Invalid input for query parameters name."))?;
     let wanted = request.param("status");
+    // Any parameter makes Nova leave an unreachable cell out in silence.
+    let shows_stubs = context.version >= STUBS_FROM && request.query.is_empty();
     let shown = |server: &&Instance| {
         let status = state::server_state(server).status;
         state::is_visible(context, server)
-            && !server.attrs.has(attr::CELL_DOWN)
+            && (shows_stubs || !server.attrs.has(attr::CELL_DOWN))
             && status != "SOFT_DELETED"
             && wanted.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(status))
             && pattern.as_ref().is_none_or(|pattern| pattern.is_match(&name(server)))
     };
     let render = |server: &Instance| match in_detail {
+        _ if server.attrs.has(attr::CELL_DOWN) => stub(context, server),
         true => detail(world, context, server),
         false => json!({"id": server.id, "name": name(server), "links": links(context, server)}),
     };
@@ -205,7 +209,7 @@ fn detail(world: &World, context: &Context<'_>, server: &Instance) -> Value {
     for (key, value) in [
         ("name", json!(name(server))),
         ("status", json!(state.status)),
-        ("metadata", json!({})),
+        ("metadata", json!(server.attrs.tags())),
         ("hostId", json!(if offloaded { "" } else { "5f1c0de" })),
         ("updated", json!(CREATED)),
         ("addresses", json!({})),

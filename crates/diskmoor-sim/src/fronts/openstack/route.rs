@@ -28,6 +28,7 @@ pub(super) enum Verb {
     ListServerVolumes(String),
     Attach(String),
     Detach { server: String, volume: String },
+    ServerAction(String),
     ListActions(String),
     ShowAction { server: String, request: String },
     ListVolumes { detail: bool },
@@ -85,6 +86,7 @@ impl Route {
             Verb::ListServerVolumes(_) => (Class::Read, "list_server_volumes"),
             Verb::Attach(_) => (Class::Write, "attach_volume"),
             Verb::Detach { .. } => (Class::Write, "detach_volume"),
+            Verb::ServerAction(_) => (Class::Write, "server_action"),
             Verb::ListActions(_) => (Class::Read, "list_actions"),
             Verb::ShowAction { .. } => (Class::Poll, "show_action"),
             Verb::ListVolumes { .. } => (Class::Read, "list_volumes"),
@@ -106,6 +108,7 @@ impl Route {
             Verb::ListServerVolumes(_) => "os_compute_api:os-volumes-attachments:index",
             Verb::Attach(_) => "os_compute_api:os-volumes-attachments:create",
             Verb::Detach { .. } => "os_compute_api:os-volumes-attachments:delete",
+            Verb::ServerAction(_) => "os_compute_api:servers:stop",
             Verb::ListActions(_) => "os_compute_api:os-instance-actions:list",
             Verb::ShowAction { .. } => "os_compute_api:os-instance-actions:show",
             Verb::ListVolumes { .. } | Verb::ListAttachments => "volume:get_all",
@@ -133,6 +136,7 @@ fn verb(service: Service, method: &str, path: &[&str]) -> Verb {
         (Nova, "DELETE", &["servers", id, VOLUMES, volume]) => {
             Verb::Detach { server: id.into(), volume: volume.into() }
         }
+        (Nova, "POST", &["servers", id, "action"]) => Verb::ServerAction(id.into()),
         (Nova, "GET", &["servers", id, "os-instance-actions"]) => Verb::ListActions(id.into()),
         (Nova, "GET", &["servers", id, "os-instance-actions", request]) => {
             Verb::ShowAction { server: id.into(), request: request.into() }

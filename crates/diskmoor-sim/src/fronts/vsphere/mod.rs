@@ -9,6 +9,7 @@ mod devices;
 mod disks;
 mod fault;
 mod inventory;
+mod power;
 mod properties;
 mod reconfigure;
 mod rest;

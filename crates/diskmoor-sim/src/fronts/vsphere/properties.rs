@@ -201,6 +201,19 @@ impl Reader<'_> {
             "runtime.vmFailoverInProgress" if self.caller.version >= "7.0.2.0" => {
                 Value::flag(vm.attrs.has(attr::FAILING_OVER))
             }
+            "summary.config.template" => Value::flag(false),
+            "customValue" => Value::Typed(
+                "ArrayOfCustomFieldValue",
+                custom(vm, "CustomFieldValue", "CustomFieldStringValue", |_, value| {
+                    format!("<value>{}</value>", escape_xml(value))
+                }),
+            ),
+            "availableField" => Value::Typed(
+                "ArrayOfCustomFieldDef",
+                custom(vm, "CustomFieldDef", "CustomFieldDef", |name, _| {
+                    format!("<name>{}</name><type>string</type>", escape_xml(name))
+                }),
+            ),
             "runtime.host" => Value::Object(Moref::host(&vm.zone)),
             "datastore" => Value::Objects(
                 self.datastores().filter(|it| self.uses(vm, it)).map(Datastore::moref).collect(),
@@ -250,4 +263,12 @@ impl Reader<'_> {
             _ => return None,
         })
     }
+}
+
+/// One element for each of the VM's tags, which vCenter has as custom attributes with number keys.
+fn custom(vm: &Instance, name: &str, kind: &str, rest: impl Fn(&str, &str) -> String) -> String {
+    let element = |(key, (tag, value)): (u32, _)| {
+        format!("<{name} xsi:type=\"{kind}\"><key>{key}</key>{}</{name}>", rest(tag, value))
+    };
+    (101..).zip(vm.attrs.tags()).map(element).collect()
 }

@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 64;
 
 /// Each method with its class, the type of its `_this`, and its further children in order.
 /// `?` marks an optional child and `*` a list; after `:` comes its type, if it is not text.
-const METHODS: [(&str, Class, &str, &str); 24] = [
+const METHODS: [(&str, Class, &str, &str); 26] = [
     ("RetrieveServiceContent", Class::Login, "ServiceInstance", ""),
     ("Login", Class::Login, "SessionManager", "userName password locale?"),
     ("Logout", Class::Login, "SessionManager", ""),
@@ -48,6 +48,8 @@ const METHODS: [(&str, Class, &str, &str); 24] = [
         "diskId:ID datastore:ref controllerKey?:int unitNumber?:int",
     ),
     ("DetachDisk_Task", Class::Write, "VirtualMachine", "diskId:ID"),
+    ("PowerOffVM_Task", Class::Write, "VirtualMachine", ""),
+    ("PowerOnVM_Task", Class::Write, "VirtualMachine", "host?:ref"),
 ];
 const SEARCH: &str = "datacenter?:ref uuid vmSearch:bool instanceUuid?:bool";
 const COLLECTOR: &str = "PropertyCollector";

@@ -6,7 +6,7 @@ use super::collector::Collector;
 use super::fault::{Fault, answer};
 use super::inventory::{self, Moref, ROOT_FOLDER, USER, VCENTER_UUID};
 use super::schema::{self, Arg};
-use super::{VsphereFront, attr, disks, tasks};
+use super::{VsphereFront, attr, disks, power, tasks};
 use crate::front::Reply;
 use crate::host::message::{Request, Response};
 use crate::model::World;
@@ -124,6 +124,7 @@ impl VsphereFront {
             "ReconfigVM_Task" | "AttachDisk_Task" | "DetachDisk_Task" => {
                 self.begin_task(world, call)?
             }
+            "PowerOffVM_Task" | "PowerOnVM_Task" => power::begin_task(world, call)?,
             _ => self.session_call(world, &caller, call)?,
         };
         Ok(answer(method, &content).into())

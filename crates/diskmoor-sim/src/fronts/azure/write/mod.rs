@@ -86,7 +86,7 @@ fn create_if_deleted(world: &mut World, name: &VmName, update: &Update) -> Resul
     Ok(())
 }
 
-fn writable<'a>(world: &'a World, name: &VmName) -> Result<&'a Instance, Refusal> {
+pub(super) fn writable<'a>(world: &'a World, name: &VmName) -> Result<&'a Instance, Refusal> {
     let vm = name.find(world)?;
     if render::provisioning(world, vm) == "Deleting" {
         return Err(refuse::not_allowed(format!(

@@ -1,0 +1,66 @@
+//! Stops and starts, which are operations with no changes to links.
+
+use std::time::Duration;
+
+use super::{Event, Fate, Instance, Power, World};
+
+/// What an operation does to its instance's power.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PowerChange {
+    /// Cuts the power.
+    Stop,
+    /// Asks the guest to shut down, and cuts the power after this long. `None` waits for ever.
+    SoftStop(Option<Duration>),
+    /// Boots it.
+    Start,
+}
+
+impl PowerChange {
+    /// Whether it is either kind of stop.
+    pub fn is_stop(self) -> bool {
+        self != Self::Start
+    }
+
+    /// How much longer than usual it takes on `instance`, or the fate of never ending.
+    pub(super) fn delay(self, instance: &Instance) -> Result<Duration, Fate> {
+        match self {
+            _ if instance.power == Power::HostLost => Err(Fate::Hang),
+            Self::SoftStop(limit) if instance.guest_hangs => limit.ok_or(Fate::Hang),
+            _ => Ok(Duration::ZERO),
+        }
+    }
+}
+
+impl World {
+    /// Makes the instance's guest ignore a request to shut down, until its next start.
+    pub fn hang_guest(&mut self, id: &str) {
+        self.edit_instance(id, |instance| instance.guest_hangs = true);
+    }
+
+    /// Puts a new running machine in the instance's place, with the same name and disks.
+    pub fn replace_machine(&mut self, id: &str) {
+        self.edit_instance(id, |instance| instance.generation += 1);
+        self.record.note(|| Event::InstanceDeleted(id.to_owned()));
+        self.set_power(id, Power::Running);
+    }
+
+    /// Shows `change` as under way, and gives the power to go back to if it fails.
+    pub(super) fn begin_power(&mut self, id: &str, change: PowerChange) -> Option<Power> {
+        let before = self.instance(id)?.power;
+        if before != Power::HostLost {
+            self.set_power(id, if change.is_stop() { Power::Stopping } else { Power::Starting });
+        }
+        Some(before)
+    }
+
+    /// Ends `change`, unless something else has set the power meanwhile.
+    pub(super) fn end_power(&mut self, id: &str, change: PowerChange, undo: Option<Power>) {
+        let (during, after) = match change {
+            PowerChange::Start => (Power::Starting, Power::Running),
+            _ => (Power::Stopping, Power::Stopped),
+        };
+        if self.instance(id).is_some_and(|instance| instance.power == during) {
+            self.set_power(id, undo.unwrap_or(after));
+        }
+    }
+}
