@@ -57,6 +57,7 @@ fn main() -> ExitCode {
         traps::nova_itself_refuses_a_volume_from_another_zone,
         traps::a_rollback_is_confirmed_by_the_servers_action,
         traps::a_detach_outlasts_an_abandoned_attach_that_is_queued_unseen,
+        traps::nova_runs_one_servers_detaches_one_at_a_time,
         traps::an_application_credential_works_is_rotated_and_is_deleted,
     )
     .run()

@@ -202,6 +202,34 @@ pub(crate) async fn a_detach_outlasts_an_abandoned_attach_that_is_queued_unseen(
     pair.expect_status("available").await
 }
 
+/// The simulator does the same, and the provider sends one write at a time because of it.
+pub(crate) async fn nova_runs_one_servers_detaches_one_at_a_time(lab: &'static Lab) -> Step {
+    let pair = Pair::new(lab).await?;
+    let (cloud, ahead) = (&pair.rig.cloud, pair.rig.create_disk().await?);
+    let volumes = [ahead.as_str(), pair.volume.as_str()];
+    for volume in volumes {
+        cloud.attach(pair.server.as_str(), volume).await?;
+    }
+    lab.steer(ahead.as_str(), "hold", true)?;
+    for volume in volumes {
+        cloud
+            .delete(&format!("nova/servers/{}/os-volume_attachments/{volume}", pair.server))
+            .await?;
+        // A detach that nothing holds up is over in well under this.
+        tokio::time::sleep(Duration::from_secs(4)).await;
+    }
+    let behind = cloud.volume(pair.volume.as_str()).await;
+    lab.steer(ahead.as_str(), "hold", false)?;
+    assert_eq!(behind?["status"], "detaching");
+    for volume in volumes {
+        until("it is detached", || async {
+            Ok(cloud.volume(volume).await?["status"] == "available")
+        })
+        .await?;
+    }
+    Ok(())
+}
+
 pub(crate) async fn an_application_credential_works_is_rotated_and_is_deleted(
     lab: &'static Lab,
 ) -> Step {

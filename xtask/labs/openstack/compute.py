@@ -7,6 +7,7 @@ While a file is there:
   SERVER.hold-power    starts and stops do not finish
   SERVER.free-power    `hold` and `fail` leave starts and stops alone
   SERVER.full          the server has no room for another disk
+  VOLUME.hold          its detach does not finish
   RECORD.unreachable   Nova cannot reach Cinder to delete that attachment record
 """
 
@@ -51,6 +52,10 @@ def change(server: Any) -> None:
         raise RuntimeError("the lab was asked to fail this operation")
 
 
+def hold_volume(connection: dict[str, Any]) -> None:
+    wait_while(connection.get("serial", "unknown"), "hold")
+
+
 def change_power(server: Any) -> None:
     wait_while(server.uuid, "hold-power")
     if not is_on(server.uuid, "free-power"):
@@ -70,6 +75,7 @@ def delete_record(record: str) -> None:
 if __name__ == "__main__":
     before(FakeDriver, "attach_volume", 2, change)
     before(FakeDriver, "detach_volume", 2, change)
+    before(FakeDriver, "detach_volume", 1, hold_volume)
     before(FakeDriver, "power_on", 1, change_power)
     before(FakeDriver, "power_off", 0, change_power)
     before(FakeDriver, "get_device_name_for_instance", 0, name_device)

@@ -51,6 +51,7 @@ pub struct NewOperation {
     pub(super) power: Option<PowerChange>,
     pub(super) attrs: Attrs,
     pub(super) queued: bool,
+    pub(super) takes_turns: bool,
     pub(super) foreign: bool,
     pub(super) duration: Option<Duration>,
     pub(super) fate: Option<Fate>,
@@ -66,6 +67,7 @@ impl NewOperation {
             power: None,
             attrs: Attrs::default(),
             queued: false,
+            takes_turns: false,
             foreign: false,
             duration: None,
             fate: None,
@@ -83,6 +85,13 @@ impl NewOperation {
     #[must_use]
     pub fn queued(self) -> Self {
         Self { queued: true, ..self }
+    }
+
+    /// Makes it show on its links at once, but begin to use up its time only when the instance's
+    /// earlier operations have ended.
+    #[must_use]
+    pub fn taking_turns(self) -> Self {
+        Self { takes_turns: true, ..self }
     }
 
     /// Marks it as not asked for over the wire, so that no planned [`Fate`] falls on it.
@@ -135,6 +144,8 @@ pub struct Operation {
     /// What only this cloud has.
     pub attrs: Attrs,
     pub(super) fate: Option<Fate>,
+    /// Whether its time begins only when it is the instance's oldest operation.
+    pub(super) awaits_turn: bool,
     /// The power that a stop or a start began from.
     pub(super) power_before: Option<Power>,
 }

@@ -85,6 +85,23 @@ impl Schedule {
         Some(self.watchers.entry(id).or_default().subscribe())
     }
 
+    /// Sets the time at which a running operation ends, unless it hangs or awaits its turn.
+    fn start_clock(&mut self, id: OperationId) {
+        let Some(operation) = self.operations.get(&id) else { return };
+        if operation.fate != Some(Fate::Hang) && !operation.awaits_turn {
+            self.due.insert((Instant::now() + operation.duration, id));
+            self.alarm.notify_one();
+        }
+    }
+
+    /// The operation has become its instance's oldest.
+    fn give_turn(&mut self, id: OperationId) {
+        self.ready.insert(id);
+        if self.operations.get_mut(&id).is_some_and(|it| std::mem::take(&mut it.awaits_turn)) {
+            self.start_clock(id);
+        }
+    }
+
     fn announce(&mut self, id: OperationId) {
         // Dropping the sender wakes its receivers.
         self.watchers.remove(&id);
@@ -108,8 +125,17 @@ impl Schedule {
 impl World {
     /// Accepts an operation, with no check. It never finishes within this call.
     pub fn begin(&mut self, new: NewOperation) -> OperationId {
-        let NewOperation { instance, changes, power, attrs, queued, foreign, duration, mut fate } =
-            new;
+        let NewOperation {
+            instance,
+            changes,
+            power,
+            attrs,
+            queued,
+            takes_turns,
+            foreign,
+            duration,
+            mut fate,
+        } = new;
         if !foreign {
             self.record_dangers(&instance, &changes);
             fate = fate.or_else(|| self.schedule.take_fate(&changes, power.is_some()));
@@ -122,6 +148,8 @@ impl World {
         let detaches = power.is_some_and(PowerChange::is_stop)
             || changes.iter().any(|change| matches!(change, Change::Detach { .. }));
         let range = if detaches { &self.timing.detach } else { &self.timing.attach };
+        let staged = changes.iter().map(Change::disk).min().and_then(|it| self.disk_times.get(it));
+        let duration = duration.or(staged.copied());
         let schedule = &mut self.schedule;
         let spread = range.end().saturating_sub(*range.start());
         let duration =
@@ -133,12 +161,14 @@ impl World {
         if queued && line.is_empty() {
             schedule.ready.insert(id);
         }
+        let awaits_turn = takes_turns && !line.is_empty();
         line.insert(id);
         let operation = Operation {
             id,
             instance,
             changes,
             power,
+            awaits_turn,
             power_before: None,
             state: OperationState::Queued,
             foreign,
@@ -182,13 +212,10 @@ impl World {
             return;
         }
         operation.state = OperationState::Running;
-        let Operation { instance, changes, power, duration, fate, .. } = operation.clone();
+        let Operation { instance, changes, power, .. } = operation.clone();
         let before = power.and_then(|change| self.begin_power(&instance, change));
         self.schedule.operations.entry(id).and_modify(|operation| operation.power_before = before);
-        if fate != Some(Fate::Hang) {
-            self.schedule.due.insert((Instant::now() + duration, id));
-            self.schedule.alarm.notify_one();
-        }
+        self.schedule.start_clock(id);
         let mut overtaken = BTreeSet::new();
         for change in changes {
             overtaken.extend(self.link(&instance, change.disk()).and_then(|link| link.operation));
@@ -245,8 +272,8 @@ impl World {
         let instance = operation.instance.clone();
         if let Some(line) = schedule.unfinished.get_mut(&instance) {
             line.remove(&id);
-            match line.first() {
-                Some(next) => _ = schedule.ready.insert(*next),
+            match line.first().copied() {
+                Some(next) => schedule.give_turn(next),
                 None => _ = schedule.unfinished.remove(&instance),
             }
         }

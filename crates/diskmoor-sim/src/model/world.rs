@@ -22,6 +22,8 @@ pub struct World {
     pub quotas: Quotas,
     /// How long operations take.
     pub timing: Timing,
+    /// Times that override `timing`, by disk. An operation on several takes that of the lowest ID.
+    pub disk_times: BTreeMap<String, std::time::Duration>,
     /// A page size that overrides any larger one.
     pub page_limit: Option<usize>,
     /// Switches that only one cloud has.

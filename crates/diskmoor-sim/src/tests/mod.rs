@@ -1,5 +1,6 @@
 //! The model and the host, through a front of the smallest kind.
 
+mod fronts;
 mod host;
 mod model;
 

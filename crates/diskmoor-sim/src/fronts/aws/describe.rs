@@ -189,3 +189,16 @@ pub(super) fn instance_types(params: &Params) -> Result<String, ApiError> {
     let items: String = params.list("InstanceType").into_iter().map(item).collect();
     Ok(format!("<instanceTypeSet>{items}</instanceTypeSet>"))
 }
+
+pub(super) fn zones(params: &Params, region: &str) -> Result<String, ApiError> {
+    params.allow_only(&[])?;
+    let region = escape_xml(region);
+    let item = |letter: char| {
+        format!(
+            "<item><zoneName>{region}{letter}</zoneName><zoneState>available</zoneState>\
+             <regionName>{region}</regionName></item>"
+        )
+    };
+    let items: String = ('a'..='f').map(item).collect();
+    Ok(format!("<availabilityZoneInfo>{items}</availabilityZoneInfo>"))
+}

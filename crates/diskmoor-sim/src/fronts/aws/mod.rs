@@ -80,7 +80,8 @@ const PLAIN_DESCRIBES: Bucket = Bucket::steady(50, 10.0);
 const MUTATIONS: Bucket = Bucket::steady(50, 5.0);
 const STARTS: Bucket = Bucket::steady(5, 2.0);
 
-const ACTIONS: [(&str, Class); 8] = [
+const ACTIONS: [(&str, Class); 9] = [
+    ("DescribeAvailabilityZones", Class::Read),
     ("DescribeInstances", Class::Read),
     ("DescribeVolumes", Class::Read),
     ("DescribeInstanceTypes", Class::Read),
@@ -212,6 +213,7 @@ fn serve(world: &mut World, request: &Request, params: &Params) -> Result<String
         &mut empty
     };
     match action {
+        "DescribeAvailabilityZones" => describe::zones(params, &caller.region),
         "DescribeInstances" => describe::instances(world, params),
         "DescribeVolumes" => describe::volumes(world, params),
         "DescribeInstanceTypes" => describe::instance_types(params),

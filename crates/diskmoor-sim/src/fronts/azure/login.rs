@@ -1,6 +1,7 @@
-//! The token endpoints of Entra ID and of the instance metadata service.
+//! The token endpoints of Entra ID, the instance metadata service and App Service, and the list of
+//! endpoints that leads a client to them.
 //!
-//! The world's secret serves both as the client secret and as the federated token.
+//! The world's secret serves as the client secret, the federated token and the identity header.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -8,7 +9,7 @@ use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 
-use super::{CLIENT, TENANT, attr, request_id};
+use super::{CLIENT, CLOUD, TENANT, attr, request_id};
 use crate::front::Rejection;
 use crate::host::message::{Request, Response};
 use crate::model::World;
@@ -84,10 +85,33 @@ fn signed_by_certificate(world: &World, jwt: &str) -> Option<()> {
 }
 
 pub(super) fn managed_identity(world: &mut World, request: &Request) -> Response {
-    let refuse = |description| refusal(request, 400, "invalid_request", description);
     if request.header("metadata") != Some("true") {
-        return refuse("Required metadata header not specified");
+        return refusal(request, 400, "invalid_request", "Required metadata header not specified");
     }
+    identity_token(world, request)
+}
+
+/// What `IDENTITY_ENDPOINT` leads to.
+pub(super) fn app_service(world: &mut World, request: &Request) -> Response {
+    if request.header("x-identity-header") != Some(&world.auth.secret()) {
+        return refusal(request, 401, "invalid_request", "The identity header is missing or wrong");
+    }
+    identity_token(world, request)
+}
+
+/// Resource Manager's description of its cloud, which needs no token.
+pub(super) fn endpoints(request: &Request) -> Response {
+    if request.param("api-version").is_none() {
+        return super::refuse::no_api_version().into();
+    }
+    let origin = format!("{}/", request.origin);
+    let authentication = json!({"loginEndpoint": origin, "audiences": [origin]});
+    let cloud = json!({"name": CLOUD, "resourceManager": origin, "authentication": authentication});
+    Response::json(200, &json!([cloud]))
+}
+
+fn identity_token(world: &mut World, request: &Request) -> Response {
+    let refuse = |description| refusal(request, 400, "invalid_request", description);
     let (Some(resource), Some(_)) = (request.param("resource"), request.param("api-version"))
     else {
         return refuse("Required query variable is missing");

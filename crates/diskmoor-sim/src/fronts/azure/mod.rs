@@ -24,6 +24,8 @@ use crate::front::{Call, ClientConfig, DiskSpec, Endpoint, Front, InstanceSpec, 
 use crate::host::message::{Request, Response};
 use crate::model::{Link, OperationId, World};
 
+/// The name of this cloud, in `azure.json` and among its endpoints.
+pub const CLOUD: &str = "DiskmoorSimulator";
 /// The one subscription.
 pub const SUBSCRIPTION: &str = "5d1a0c5e-0000-4000-8000-00000000a2a2";
 /// The resource group of everything that names no other.
@@ -48,6 +50,8 @@ impl AzureFront {
         let target = match route::of(request) {
             Route::Token { tenant } => return Ok(login::application(world, request, &tenant)),
             Route::MetadataToken => return Ok(login::managed_identity(world, request)),
+            Route::AppServiceToken => return Ok(login::app_service(world, request)),
+            Route::Endpoints => return Ok(login::endpoints(request)),
             Route::Manager(target) => target,
         };
         match request.bearer_token() {
@@ -99,7 +103,7 @@ impl Front for AzureFront {
     fn client_config(&self, world: &mut World, endpoint: &Endpoint) -> ClientConfig {
         // No client knows a cloud of this name, so none can fall back on a real one's addresses.
         let file = json!({
-            "cloud": "DiskmoorSimulator",
+            "cloud": CLOUD,
             "resourceManagerEndpoint": endpoint.origin,
             "tenantId": TENANT,
             "subscriptionId": SUBSCRIPTION,

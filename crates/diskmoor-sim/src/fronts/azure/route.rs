@@ -15,6 +15,8 @@ const ACTION_SINCE: &str = "2023-09-01";
 pub(super) enum Route {
     Token { tenant: String },
     MetadataToken,
+    AppServiceToken,
+    Endpoints,
     Manager(Result<Target, Refusal>),
 }
 
@@ -77,6 +79,8 @@ pub(super) fn of(request: &Request) -> Route {
             Route::Token { tenant: (*tenant).to_owned() }
         }
         (&Method::GET, ["metadata", "identity", "oauth2", "token"]) => Route::MetadataToken,
+        (&Method::GET, ["msi", "token"]) => Route::AppServiceToken,
+        (&Method::GET, ["metadata", "endpoints"]) => Route::Endpoints,
         _ => Route::Manager(target(request, &given, &words)),
     }
 }
@@ -169,6 +173,8 @@ pub(super) fn classify(request: &Request) -> Call {
     let target = match of(request) {
         Route::Token { .. } => return Call::new(Class::Login, "Token"),
         Route::MetadataToken => return Call::new(Class::Login, "MetadataToken"),
+        Route::AppServiceToken => return Call::new(Class::Login, "AppServiceToken"),
+        Route::Endpoints => return Call::new(Class::Login, "Endpoints"),
         Route::Manager(Err(_)) => return Call::new(class, "Unknown"),
         Route::Manager(Ok(target)) => target,
     };

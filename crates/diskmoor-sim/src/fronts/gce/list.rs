@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::filter::Filter;
 use super::mask::{self, Schema};
-use super::route::{Route, location_of, name_of};
+use super::route::{Route, location_of, name_of, region_of};
 use super::{MINUTE, Outcome, attr, refuse, render};
 use crate::host::message::Request;
 use crate::model::{Bucket, Operation, World};
@@ -18,6 +18,24 @@ const LARGEST_PAGE: usize = 500;
 const FREE_TO_DROP: u32 = 10_000;
 const DROPPED: Bucket = Bucket::windowed(750_000, MINUTE);
 const TOKEN_STEM: &str = "after:";
+
+pub(super) fn zones(world: &mut World, route: &Route, request: &Request) -> Outcome {
+    let query = Query::of(world, request, &mask::ZONE)?;
+    let project = format!("projects/{}", route.project);
+    let mut names = [&super::ZONES[..], &super::DISTANT_ZONES].concat();
+    names.sort_unstable();
+    let later = names.iter().filter(|name| **name > query.after.as_str());
+    let page = query.page(later.map(|name| (*name, name)), |name| {
+        json!({
+            "kind": "compute#zone",
+            "name": name,
+            "status": "UP",
+            "region": render::link(&format!("{project}/regions/{}", region_of(name))),
+            "selfLink": render::link(&format!("{project}/zones/{name}")),
+        })
+    });
+    page.finish(world, route, "compute#zoneList", &format!("{project}/zones"))
+}
 
 pub(super) fn instances(world: &mut World, route: &Route, request: &Request) -> Outcome {
     let query = Query::of(world, request, &mask::INSTANCE)?;

@@ -50,6 +50,10 @@ pub(super) const OPERATION: Schema = Schema {
         status statusMessage targetId targetLink user warnings zone",
     nested: None,
 };
+pub(super) const ZONE: Schema = Schema {
+    fields: "creationTimestamp description id kind name region selfLink status",
+    nested: None,
+};
 const PROJECT: Schema = Schema {
     fields: "commonInstanceMetadata creationTimestamp defaultServiceAccount description id kind \
         name quotas selfLink",
@@ -110,6 +114,7 @@ impl Mask {
             | Action::Start
             | Action::GetOperation
             | Action::Wait => OPERATION,
+            Action::ListZones => Schema::page_of(&ZONE),
             Action::ListInstances => Schema::page_of(&INSTANCE),
             Action::ListDisks => Schema::page_of(&DISK),
             Action::AllInstances => Schema::aggregated(&INSTANCE_PARTS),

@@ -1,10 +1,11 @@
-//! Google Compute Engine's REST API, v1.
+//! Google Compute Engine's REST API, v1. Requests to `beta` get the same answers.
 //!
 //! An ID in the model is the path from `projects/` on. A link's slot is its device name.
 
 mod create;
 mod filter;
 mod list;
+mod login;
 mod mask;
 mod mutate;
 mod power;
@@ -16,6 +17,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use self::login::Login;
+pub use self::login::SERVICE_ACCOUNT;
 pub use self::render::number;
 use self::route::{Action, Route};
 use crate::front::{
@@ -82,6 +85,7 @@ type Outcome<T = Value> = Result<T, Response>;
 #[derive(Debug, Default)]
 pub struct GceFront {
     request_ids: mutate::RequestIds,
+    keys: login::Keys,
 }
 
 impl GceFront {
@@ -89,6 +93,9 @@ impl GceFront {
         let framed = ["content-length", "transfer-encoding"].map(|name| request.header(name));
         if request.method == http::Method::POST && framed == [None, None] {
             return Err(refuse::length_required());
+        }
+        if let Some(login) = Login::of(request) {
+            return Ok(refuse::json(200, &self.keys.serve(login, world, request)?).into());
         }
         let route = Route::of(request).ok_or_else(refuse::no_such_url)?;
         if !request.bearer_token().is_some_and(|token| world.auth.accepts(token)) {
@@ -105,6 +112,7 @@ impl GceFront {
             Action::GetInstance => render::instance(world, route.instance(world)?),
             Action::GetDisk => render::disk(world, route.disk(world)?),
             Action::GetOperation => render::operation(route.operation(world)?),
+            Action::ListZones => list::zones(world, &route, request)?,
             Action::ListInstances => list::instances(world, &route, request)?,
             Action::ListDisks => list::disks(world, &route, request)?,
             Action::AllInstances => list::all_instances(world, &route, request)?,
@@ -157,7 +165,7 @@ impl Front for GceFront {
     }
 
     fn classify(&self, request: &Request) -> Call {
-        route::classify(request)
+        Login::of(request).map_or_else(|| route::classify(request), Login::call)
     }
 
     fn handle(&mut self, world: &mut World, request: &Request) -> Reply {

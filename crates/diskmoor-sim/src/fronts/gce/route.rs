@@ -8,6 +8,7 @@ use crate::model::{Disk, Instance, Operation, World};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
     GetProject,
+    ListZones,
     GetInstance,
     ListInstances,
     Attach,
@@ -47,6 +48,7 @@ pub(super) fn classify(request: &Request) -> Call {
     };
     let (class, name) = match (route.action, route.regional) {
         (Action::GetProject, _) => (Class::Read, "projects.get"),
+        (Action::ListZones, _) => (Class::Read, "zones.list"),
         (Action::GetInstance, _) => (Class::Read, "instances.get"),
         (Action::ListInstances, _) => (Class::Read, "instances.list"),
         (Action::AllInstances, _) => (Class::Read, "instances.aggregatedList"),
@@ -70,9 +72,12 @@ impl Route {
     pub(super) fn of(request: &Request) -> Option<Self> {
         let segments = request.segments();
         let segments: Vec<_> = segments.iter().map(String::as_str).collect();
-        let ["compute", "v1", "projects", project, rest @ ..] = &segments[..] else { return None };
+        let ["compute", "v1" | "beta", "projects", project, rest @ ..] = &segments[..] else {
+            return None;
+        };
         let (action, name) = match (request.method.as_str(), rest) {
             ("GET", []) => (Action::GetProject, ""),
+            ("GET", ["zones"]) => (Action::ListZones, ""),
             ("GET", ["aggregated", "instances"]) => (Action::AllInstances, ""),
             ("GET", ["aggregated", "disks"]) => (Action::AllDisks, ""),
             ("GET", ["zones", _, "instances"]) => (Action::ListInstances, ""),
@@ -99,7 +104,8 @@ impl Route {
 
     /// The disk that the `source` of an attach names, by a full or partial URL.
     pub(super) fn of_source(source: &str) -> Option<Self> {
-        let path = source.split_once("/compute/v1/").map_or(source, |(_, path)| path);
+        let in_url = ["/compute/v1/", "/compute/beta/"].iter().find_map(|it| source.split_once(it));
+        let path = in_url.map_or(source, |(_, path)| path);
         let ["projects", project, scope @ ("zones" | "regions"), location, "disks", name] =
             path.split('/').collect::<Vec<_>>()[..]
         else {
@@ -127,9 +133,11 @@ impl Route {
         let (field, why) =
             if self.regional { ("region", "Unknown region.") } else { ("zone", "Unknown zone.") };
         let mut known = ZONES.into_iter().chain(DISTANT_ZONES);
-        if !matches!(self.action, Action::GetProject | Action::AllInstances | Action::AllDisks)
-            && !known
-                .any(|zone| self.location == if self.regional { region_of(zone) } else { zone })
+        if !matches!(
+            self.action,
+            Action::GetProject | Action::ListZones | Action::AllInstances | Action::AllDisks
+        ) && !known
+            .any(|zone| self.location == if self.regional { region_of(zone) } else { zone })
         {
             return Err(refuse::invalid(field, &self.location, why));
         }

@@ -110,7 +110,8 @@ pub(super) fn detach(
             format!("Invalid volume: {}", from_cinder(reason, context.request).message),
         ));
     }
-    let id = world.begin(operation(context, &found.id, Change::detach(&disk.id)));
+    // The API marks the volume at once, and the host then waits for the server's lock.
+    let id = world.begin(operation(context, &found.id, Change::detach(&disk.id)).taking_turns());
     if offloaded {
         world.finish(id, Ok(()));
     }

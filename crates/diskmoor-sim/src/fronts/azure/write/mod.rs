@@ -47,10 +47,17 @@ pub(super) fn action(world: &mut World, request: &Request, name: &VmName) -> Ans
 
 pub(super) fn update(world: &mut World, request: &Request, name: &VmName) -> Answer {
     let update: Update = body::read(request)?;
-    if request.method == Method::PUT && name.set.is_none() {
-        create_if_deleted(world, name, &update)?;
+    let creates = request.method == Method::PUT && name.set.is_none();
+    if creates && update.location.is_none() {
+        let message = "The location property is required for this definition.";
+        return Err(Refusal::new(400, "LocationRequired", message));
     }
-    let vm = writable(world, name)?;
+    // A PUT creates or updates, so one that is accepted brings back a VM that was deleted meanwhile.
+    let deleted = world.deleted_instance(&name.id()).filter(|_| creates).cloned();
+    let vm = match &deleted {
+        Some(vm) => vm,
+        None => writable(world, name)?,
+    };
     if let (Some(given), Some(etag)) = (request.header("if-match"), render::etag(world, vm))
         && given != "*"
         && given != etag
@@ -65,6 +72,9 @@ pub(super) fn update(world: &mut World, request: &Request, name: &VmName) -> Ans
         goal.resume(link);
     }
     let (id, changes) = (vm.id.clone(), goal.into_changes());
+    if let Some(vm) = deleted {
+        world.insert_instance(vm);
+    }
     for (disk, settings) in update.data_disks().into_iter().flatten().filter_map(goal::settings_of)
     {
         world.edit_link(&id, &disk, |link| settings.apply_to(link));
@@ -72,18 +82,6 @@ pub(super) fn update(world: &mut World, request: &Request, name: &VmName) -> Ans
     let operation = operation::begin(world, &id, changes);
     let response = render::vm_response(world, name.find(world)?, false);
     Ok(operation::accepted(world, request, operation, response))
-}
-
-/// A PUT creates or updates, so it brings back a VM that was deleted meanwhile.
-fn create_if_deleted(world: &mut World, name: &VmName, update: &Update) -> Result<(), Refusal> {
-    if update.location.is_none() {
-        let message = "The location property is required for this definition.";
-        return Err(Refusal::new(400, "LocationRequired", message));
-    }
-    if let Some(deleted) = world.deleted_instance(&name.id()).cloned() {
-        world.insert_instance(deleted);
-    }
-    Ok(())
 }
 
 pub(super) fn writable<'a>(world: &'a World, name: &VmName) -> Result<&'a Instance, Refusal> {
