@@ -9,7 +9,7 @@ use diskmoor_core::{
 };
 use diskmoor_engine::{
     Calls, Change, Charge, DiskMatches, DiskRead, Driver, Earlier, InstanceMatches, Intent, Link,
-    PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
+    Polling, PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
 };
 
 use crate::{
@@ -134,8 +134,9 @@ impl Driver for AwsDriver {
             // The most volumes that any instance type takes.
             writes_per_instance: 128,
             operation_polls: Schedule::every(POLL_INTERVAL),
+            polling: Polling::Shared,
             state_polls: Schedule::every(POLL_INTERVAL),
-            busy_read_spacing: Duration::from_millis(300),
+            busy_read_spacing: Duration::from_millis(600),
             lists_at_once: 4,
             stale_window: view::STALE_WINDOW,
             aborts_attach: true,

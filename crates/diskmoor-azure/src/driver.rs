@@ -9,7 +9,7 @@ use diskmoor_core::{
 };
 use diskmoor_engine::{
     Calls, Change, Charge, DiskMatches, DiskRead, Driver, Earlier, Goal, InstanceMatches, Intent,
-    Link, PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
+    Link, Polling, PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
 };
 use diskmoor_io::expiring::ExpiringMap;
 
@@ -128,7 +128,8 @@ impl Driver for AzureDriver {
         Profile {
             changes_per_write: 64,
             // Stays within an operation's own bucket of 45 polls, refilled every 4 seconds.
-            operation_polls: Schedule::every(Duration::from_millis(500)),
+            operation_polls: Schedule::every(Duration::from_millis(450)),
+            polling: Polling::Separate,
             // Leaves half of a VM's 36 reads for questions, and ends just under their refill rate.
             state_polls: Schedule {
                 first: Duration::from_millis(500),

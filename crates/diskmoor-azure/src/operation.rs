@@ -48,6 +48,23 @@ pub(crate) struct Monitor {
     charges: Charges,
 }
 
+/// How an operation ended.
+pub(crate) enum Ending {
+    Succeeded,
+    /// Only the VM tells whether the change stands.
+    Unclear,
+    Failed(Error),
+}
+
+impl From<Ending> for Progress {
+    fn from(ending: Ending) -> Self {
+        match ending {
+            Ending::Succeeded | Ending::Unclear => Self::Ended,
+            Ending::Failed(error) => Self::Failed(error),
+        }
+    }
+}
+
 impl Operation {
     /// The write of `changes` that `reply` has accepted.
     pub(crate) fn accepted(
@@ -77,7 +94,8 @@ impl Operation {
         let mut failure = None;
         if Instant::now() >= self.not_before {
             match monitor.ask(client).await {
-                Ok((Some(progress), _)) => return Ok(progress),
+                Ok((Some(Ending::Succeeded), _)) => return Ok(self.confirm(reads).await),
+                Ok((Some(ending), _)) => return Ok(ending.into()),
                 Ok((None, pause)) => self.not_before = Instant::now() + pause.unwrap_or_default(),
                 Err(error) if !error.is_retryable() => {
                     tracing::warn!(%error, "cannot poll the operation; watching the VM instead");
@@ -106,6 +124,18 @@ impl Operation {
         }
         let next = self.not_before.min(self.last_read + READ_EVERY);
         Ok(Progress::PendingFor(next.saturating_duration_since(Instant::now())))
+    }
+
+    /// Detaches that Azure has reported as done, and that the VM no longer lists, are proven with no
+    /// read of each disk. In any other case the engine reads for itself.
+    async fn confirm<D: Driver<Instance = Vm>>(&self, reads: &dyn SharedReads<D>) -> Progress {
+        if self.goals.iter().any(|(_, is_attach)| *is_attach) {
+            return Progress::Ended;
+        }
+        match reads.instance(&self.vm).await {
+            Ok(Presence::Present(vm)) if self.is_made(Some(&vm)) => Progress::Detached,
+            _ => Progress::Ended,
+        }
     }
 
     /// Learns from the VM alone how the write stands.
@@ -153,13 +183,10 @@ impl Monitor {
     }
 
     /// How the operation ended, if it has, and the answer's `Retry-After`.
-    pub(crate) async fn ask(
-        &self,
-        client: &Client,
-    ) -> Result<(Option<Progress>, Option<Duration>)> {
+    pub(crate) async fn ask(&self, client: &Client) -> Result<(Option<Ending>, Option<Duration>)> {
         let reply = client.poll(&self.url, &self.charges).await?;
         let progress = match self.is_location {
-            true => (reply.status != StatusCode::ACCEPTED).then_some(Progress::Ended),
+            true => (reply.status != StatusCode::ACCEPTED).then_some(Ending::Unclear),
             false => ending(reply.json()?),
         };
         Ok((progress, reply.retry_after()))
@@ -167,17 +194,17 @@ impl Monitor {
 }
 
 /// How the operation ended, if it has. Any status but the three final ones is pending.
-fn ending(OperationStatus { name, status, error }: OperationStatus) -> Option<Progress> {
+fn ending(OperationStatus { name, status, error }: OperationStatus) -> Option<Ending> {
     match status.to_ascii_lowercase().as_str() {
-        "succeeded" => Some(Progress::Ended),
+        "succeeded" => Some(Ending::Succeeded),
         // Overtaken by a later write: the change may or may not stand, and the VM tells which.
         "canceled" if error.as_ref().is_none_or(|error| error.code.is_none()) => {
-            Some(Progress::Ended)
+            Some(Ending::Unclear)
         }
         "failed" | "canceled" => {
             let detail = error.unwrap_or_default();
             let refusal = Refusal { detail, request_id: name, ..Refusal::default() };
-            Some(Progress::Failed(Error::from(refusal)))
+            Some(Ending::Failed(Error::from(refusal)))
         }
         _ => None,
     }
@@ -190,7 +217,7 @@ mod tests {
     use super::*;
 
     fn ending_of(json: &str) -> Option<Progress> {
-        ending(serde_json::from_str(json).unwrap())
+        ending(serde_json::from_str(json).unwrap()).map(Progress::from)
     }
 
     #[test]

@@ -55,7 +55,7 @@ impl PowerOperation {
     pub(crate) async fn poll(&mut self, client: &Client) -> Result<Progress> {
         if Instant::now() >= self.not_before {
             match self.monitor.ask(client).await? {
-                (Some(end), _) => return Ok(end),
+                (Some(end), _) => return Ok(end.into()),
                 (None, pause) => self.not_before = Instant::now() + pause.unwrap_or(Duration::ZERO),
             }
         }

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use diskmoor_core::{Error, ErrorKind, InstanceId, Presence};
+use diskmoor_core::{Error, ErrorKind, InstanceId, PowerState, Presence};
 use futures::future::join_all;
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
     cloud::Cloud,
     context::Class,
-    driver::{Change, Driver, Earlier, Intent, Progress, Purpose},
+    driver::{Change, Driver, Earlier, Intent, Link, Progress, Purpose},
     errors::{instance_not_found, task_lost},
+    goal::Goal,
     lists::read_alone,
-    messages::{ChangeId, Finding, InstanceRead, Query, ReadKind, Report, Work, WriteKind},
+    messages::{
+        ChangeId, Finding, InstanceRead, Ordinary, Query, ReadKind, Report, Work, WriteKind,
+    },
     plan::{Plan, Planner},
     reads::Reads,
 };
@@ -227,6 +230,7 @@ impl<'a, D: Driver> BatchIo<'a, D> {
         let mut changes = self.changes(&ids);
         self.plans = Vec::new();
         tracing::debug!(?changes, "sending a write");
+        let kind = self.ordinary_kind(&changes);
         let sent = match self.instance.take() {
             Some(instance) => self.cloud.driver.send(&instance, &mut changes).await,
             None => Err(task_lost()),
@@ -237,7 +241,18 @@ impl<'a, D: Driver> BatchIo<'a, D> {
             self.operation.is_some()
         });
         let left_out = ids.into_iter().zip(changes).filter_map(|(id, it)| Some((id, it.left_out?)));
-        Report::Sent { left_out: left_out.collect(), accepted }
+        Report::Sent { left_out: left_out.collect(), accepted, kind }
+    }
+
+    fn ordinary_kind(&self, changes: &[Change<D>]) -> Option<Ordinary> {
+        let kind_of = |change: &Change<D>| match (&change.goal, &change.link) {
+            (Goal::Attach(_), Link::Detached) => Some(Ordinary::Attach),
+            (Goal::Detach(options), Link::Attached(_)) if !options.force => Some(Ordinary::Detach),
+            _ => None,
+        };
+        let runs = self.cloud.driver.power(self.instance.as_ref()?) == PowerState::Running;
+        let kind = kind_of(changes.first()?)?;
+        (runs && changes.iter().all(|change| kind_of(change) == Some(kind))).then_some(kind)
     }
 
     async fn clear_leftovers(&mut self, ids: &[ChangeId]) -> Report {
@@ -248,7 +263,7 @@ impl<'a, D: Driver> BatchIo<'a, D> {
                 accepted = Err(error);
             }
         }
-        Report::Sent { left_out: Vec::new(), accepted }
+        Report::Sent { left_out: Vec::new(), accepted, kind: None }
     }
 
     async fn poll(&mut self, time: Instant) -> Report {

@@ -2,10 +2,7 @@
 
 use diskmoor_core::{AttachOptions, DetachOptions, DiskId, Error, ErrorKind, InstanceId, Result};
 
-use crate::{
-    cloud::Cloud,
-    driver::{Driver, Goal},
-};
+use crate::{cloud::Cloud, driver::Driver, goal::Goal};
 
 /// Far above any real ID: a full Azure resource ID stays under 400 bytes.
 const LONGEST_ID: usize = 2048;

@@ -10,7 +10,8 @@ use diskmoor_core::InstanceId;
 use crate::{
     calls::Calls,
     context::Class,
-    driver::{Driver, Profile, Purpose},
+    driver::{Driver, Purpose},
+    profile::Profile,
     reads::{ReadQueue, Reads},
     telemetry,
 };

@@ -4,14 +4,15 @@ use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use diskmoor_core::{
-    AttachOptions, AttachState, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, Error,
-    ErrorKind, InstanceId, InstanceStatus, Permission, PowerState, Presence, Result, Scope,
+    AttachOptions, Attachment, DiskId, DiskStatus, Error, ErrorKind, InstanceId, InstanceStatus,
+    Permission, PowerState, Presence, Result, Scope,
 };
 
 use crate::{
     calls::{Calls, Charge},
+    goal::{Goal, PowerGoal},
     listing::{DiskMatches, InstanceMatches},
-    schedule::Schedule,
+    profile::Profile,
 };
 
 /// One cloud's IDs, reads and writes. The engine supplies every decision that the contract makes.
@@ -237,12 +238,12 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
 
     /// Adds every instance in the scope to `matches`, a page at a time. Fail if any may be missing.
     async fn all_instances(&self, _matches: &mut InstanceMatches) -> Result<()> {
-        Err(Error::new(ErrorKind::Unsupported, "the cloud has no such list"))
+        Err(no_such_list())
     }
 
     /// The same for disks.
     async fn all_disks(&self, _matches: &mut DiskMatches) -> Result<()> {
-        Err(Error::new(ErrorKind::Unsupported, "the cloud has no such list"))
+        Err(no_such_list())
     }
 
     /// Sends the change as a dry run, which tries the permission and nothing else.
@@ -254,51 +255,8 @@ pub trait Driver: Debug + Send + Sync + Sized + 'static {
     async fn close(&self) {}
 }
 
-/// A cloud's fixed traits. Start from [`Profile::new`].
-#[derive(Clone, Debug)]
-pub struct Profile {
-    /// What the cloud can do.
-    pub capabilities: Capabilities,
-    /// How many writes may be under way on one instance.
-    pub writes_per_instance: usize,
-    /// How many changes one write can carry.
-    pub changes_per_write: usize,
-    /// When to call [`Driver::poll`].
-    pub operation_polls: Schedule,
-    /// When to read again while waiting for something that has no operation to poll.
-    pub state_polls: Schedule,
-    /// The least time between shared reads while many changes are under way. Longer means fewer,
-    /// fuller list calls. Zero suits a cloud that lists nothing for a change.
-    pub busy_read_spacing: Duration,
-    /// How many parts of one shared read are listed at once, which bounds their memory.
-    pub lists_at_once: usize,
-    /// How long reads can lag behind a finished change. For this long, a read that contradicts
-    /// one of our own changes is not believed.
-    pub stale_window: Duration,
-    /// Whether an ordinary detach can withdraw an attach that hangs. A forced one always can.
-    pub aborts_attach: bool,
-    /// Whether a record that names a deleted instance stays until someone removes it. Otherwise
-    /// the engine waits for the cloud to let the disk go.
-    pub clears_leftovers: bool,
-}
-
-impl Profile {
-    /// One change at a time on each instance, consistent reads, and two polls a second at first.
-    pub fn new(capabilities: Capabilities) -> Self {
-        let polls = Schedule::every(Duration::from_millis(500));
-        Self {
-            capabilities,
-            writes_per_instance: 1,
-            changes_per_write: 1,
-            operation_polls: polls,
-            state_polls: polls,
-            busy_read_spacing: Duration::ZERO,
-            lists_at_once: 8,
-            stale_window: Duration::ZERO,
-            aborts_attach: false,
-            clears_leftovers: false,
-        }
-    }
+fn no_such_list() -> Error {
+    Error::new(ErrorKind::Unsupported, "the cloud has no such list")
 }
 
 /// What a read is for, so that a driver can fetch no more than it must.
@@ -341,66 +299,6 @@ pub enum Link {
     /// Something ties the two, but the disk is not usable and nothing is under way. An attach and
     /// a detach both go to [`Driver::admit`] and [`Driver::send`], which mend it or refuse.
     Broken,
-}
-
-/// What a caller wants of a disk. The timeouts inside are always `None`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Goal {
-    /// On the instance.
-    Attach(AttachOptions),
-    /// Off it.
-    Detach(DetachOptions),
-}
-
-impl Goal {
-    /// Whether this is an attach.
-    pub fn is_attach(&self) -> bool {
-        matches!(self, Self::Attach(_))
-    }
-
-    /// Whether this is a forced detach.
-    pub fn is_forced(&self) -> bool {
-        matches!(self, Self::Detach(options) if options.force)
-    }
-
-    /// The state of a disk on its way to this goal.
-    pub(crate) fn state_under_way(&self) -> AttachState {
-        if self.is_attach() { AttachState::Attaching } else { AttachState::Detaching }
-    }
-}
-
-/// What a caller wants of an instance's power.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PowerGoal {
-    /// Stopped.
-    Off {
-        /// Whether the caller accepts that the stop erases local disks.
-        discard_local_data: bool,
-    },
-    /// Running.
-    On,
-}
-
-impl PowerGoal {
-    /// Whether this is a power-off.
-    pub fn is_off(self) -> bool {
-        self != Self::On
-    }
-
-    /// Refuses a stop that would erase `what`, unless the caller accepts that.
-    pub fn check_erasing(self, what: &str) -> Result<()> {
-        if self != (Self::Off { discard_local_data: false }) {
-            return Ok(());
-        }
-        let text =
-            format!("a stop would erase {what}, and discarding local data was not asked for");
-        Err(Error::new(ErrorKind::Conflict, text))
-    }
-
-    /// The power of an instance on its way to this goal.
-    pub(crate) fn state_under_way(self) -> PowerState {
-        if self.is_off() { PowerState::Stopping } else { PowerState::Starting }
-    }
 }
 
 /// A change as the driver sees it: one disk's part in a write.

@@ -14,8 +14,9 @@ use tracing::instrument;
 use crate::{
     cloud::Cloud,
     context::Class,
-    driver::{Driver, Goal, PowerGoal},
+    driver::Driver,
     errors::{task_lost, timed_out},
+    goal::{Goal, PowerGoal},
     inspect::inspect,
     listing::Matches,
     messages::{Event, PowerRequest, Request, Success},

@@ -37,6 +37,7 @@ mod delegate;
 mod driver;
 mod engine;
 mod errors;
+mod goal;
 mod inspect;
 mod listing;
 mod lists;
@@ -45,6 +46,7 @@ mod outcomes;
 mod own_operations;
 mod plan;
 mod power_io;
+mod profile;
 mod questions;
 mod reads;
 mod runner;
@@ -54,14 +56,13 @@ mod telemetry;
 mod timers;
 
 pub use calls::{Calls, Charge, Quota};
-pub use driver::{
-    Change, DiskRead, Driver, Earlier, Goal, Intent, Link, PowerGoal, Profile, Progress, Purpose,
-    SharedReads,
-};
+pub use driver::{Change, DiskRead, Driver, Earlier, Intent, Link, Progress, Purpose, SharedReads};
 pub use engine::Engine;
+pub use goal::{Goal, PowerGoal};
 pub use listing::{DiskMatches, InstanceMatches, Matches};
 pub use lists::split_by;
 pub use own_operations::{OwnOperation, OwnOperations};
+pub use profile::{Polling, Profile};
 pub use schedule::Schedule;
 
 #[doc(hidden)]

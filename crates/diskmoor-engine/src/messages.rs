@@ -8,7 +8,8 @@ use diskmoor_core::{
 use tokio::time::Instant;
 
 use crate::{
-    driver::{Goal, PowerGoal, Progress},
+    driver::Progress,
+    goal::{Goal, PowerGoal},
     outcomes::Expectations,
     telemetry::Summary,
 };
@@ -189,6 +190,14 @@ pub(crate) struct Query {
     pub(crate) expected: Expectations,
 }
 
+/// A write that only attaches free disks or only detaches attached ones, without force, on a running
+/// instance. Such writes take about the same time as each other. Any other may be far quicker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ordinary {
+    Attach,
+    Detach,
+}
+
 /// The result of a [`Work`].
 #[derive(Debug)]
 pub(crate) enum Report {
@@ -204,6 +213,8 @@ pub(crate) enum Report {
         left_out: Vec<(ChangeId, Error)>,
         /// Whether there is an operation to poll, if the cloud accepted the write.
         accepted: Result<bool>,
+        /// `None` unless the write is an ordinary one.
+        kind: Option<Ordinary>,
     },
     /// The poll that began at this time has ended.
     Polled(Instant, Result<Progress>),

@@ -10,7 +10,8 @@ use diskmoor_core::{
 
 use crate::{
     cloud::Cloud,
-    driver::{Change, DiskRead, Driver, Goal, Link},
+    driver::{Change, DiskRead, Driver, Link},
+    goal::Goal,
     messages::{Finding, Query},
     outcomes::Expected,
 };

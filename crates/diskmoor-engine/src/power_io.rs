@@ -8,8 +8,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::{
     cloud::Cloud,
     context::Class,
-    driver::{Driver, PowerGoal, Progress, Purpose},
+    driver::{Driver, Progress, Purpose},
     errors::task_lost,
+    goal::PowerGoal,
     lists::read_alone,
     messages::{PowerReading, PowerReport, PowerWork},
     scheduler::READ_BESIDE_POLLS,

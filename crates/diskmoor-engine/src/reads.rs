@@ -21,9 +21,10 @@ use tracing::Instrument;
 use crate::{
     concurrency::lock,
     context::Class,
-    driver::{Driver, Profile, Purpose, SharedReads},
+    driver::{Driver, Purpose, SharedReads},
     errors::task_lost,
     lists::{Readable, Reading, Recipient, Wanted, read_all},
+    profile::{Polling, Profile},
 };
 
 /// Each shared read under way delays the next by this much, so that lists get fuller as the cloud
@@ -32,6 +33,8 @@ const DELAY_PER_READ: Duration = Duration::from_millis(20);
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 /// With this many changes under way, the profile's `busy_read_spacing` applies.
 const BUSY: isize = 32;
+/// Polls on one tick wake up within this time of each other.
+const ONE_TICK: Duration = Duration::from_millis(5);
 /// This many questions about power at once are the start of a question about a whole fleet.
 const FLEET: usize = 32;
 /// Such a read begins once no ID has joined it for this long, or after [`LONGEST_GATHERING`].
@@ -60,6 +63,7 @@ pub(crate) struct ReadQueue<D: Driver, Id: Readable<D>> {
     driver: Arc<D>,
     changes_under_way: Arc<AtomicIsize>,
     busy_spacing: Duration,
+    polling: Polling,
     lists_at_once: usize,
     class: Class,
     purpose: Purpose,
@@ -85,6 +89,7 @@ impl<D: Driver, Id: Readable<D>> ReadQueue<D, Id> {
             driver: Arc::clone(driver),
             changes_under_way: Arc::clone(changes_under_way),
             busy_spacing: profile.busy_read_spacing,
+            polling: profile.polling,
             lists_at_once: profile.lists_at_once,
             class,
             purpose,
@@ -136,6 +141,10 @@ impl<D: Driver, Id: Readable<D>> ReadQueue<D, Id> {
     async fn read_waiting(self: Arc<Self>) {
         // Callers that are ready to run get to join.
         tokio::task::yield_now().await;
+        let shares_polls = self.polling == Polling::Shared && self.purpose == Purpose::Change;
+        if shares_polls && self.changes_under_way.load(Ordering::Relaxed) > 1 {
+            sleep(ONE_TICK).await;
+        }
         while let Some(wait) = self.time_to_wait() {
             sleep(wait.min(DELAY_PER_READ)).await;
         }

@@ -28,8 +28,9 @@ use crate::{
     batch_io::{BatchIo, gather},
     cloud::Cloud,
     concurrency::lock,
-    driver::{Driver, PowerGoal},
+    driver::Driver,
     errors::{shut_down, task_lost},
+    goal::PowerGoal,
     messages::{
         Action, BatchId, CallerId, ChangeId, Event, NextWork, PowerReport, PowerWork, Report,
         Success, Work,

@@ -9,7 +9,7 @@ use diskmoor_core::{
 };
 use diskmoor_engine::{
     Calls, Change, Charge, DiskMatches, DiskRead, Driver, Earlier, Goal, InstanceMatches, Intent,
-    Link, PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
+    Link, Polling, PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
 };
 
 use crate::{
@@ -68,6 +68,7 @@ impl Driver for OpenStackDriver {
         capabilities.listing = true;
         Profile {
             operation_polls: Schedule::every(POLL_INTERVAL),
+            polling: Polling::Shared,
             busy_read_spacing: POLL_INTERVAL,
             clears_leftovers: true,
             // One write a server is all that Nova works on, and a queued attach shows nowhere.

@@ -30,6 +30,7 @@ mod garbled;
 mod histories;
 mod hung;
 mod in_process;
+mod pace;
 mod recording;
 mod rig;
 mod samples;

@@ -3,7 +3,7 @@
 use diskmoor_contract::{Outcome, Suite, cases, fail, skip};
 
 use crate::fixtures::Recording;
-use crate::{Adapter, SimRig, garbled, histories, hung, recording};
+use crate::{Adapter, SimRig, garbled, histories, hung, pace, recording};
 
 /// The cases that run once more over TCP and TLS. They cover each kind of request, and each way in
 /// which a real connection can fail.
@@ -38,7 +38,7 @@ pub fn suite<A: Adapter + Clone>(adapter: A) -> Suite {
     let suite = suite.variant("two_scopes", move || SimRig::in_two_scopes(for_scopes.clone()));
     let suite = add_cases_over_tls(suite, &adapter);
     let suite = garbled::add_to(histories::add_to(suite, &adapter), &adapter);
-    let suite = hung::add_to(suite, &adapter);
+    let suite = pace::add_to(hung::add_to(suite, &adapter), &adapter);
     let start = move || SimRig::start(for_recording.clone());
     let suite = Recording::new(cloud, "diskmoor's own simulator").add_to(suite, start.clone());
     suite.test("fixtures::a_recording_holds_no_secret_and_replays", async move || {

@@ -144,14 +144,13 @@ pub(crate) async fn an_attach_is_polled_to_its_end() -> Step {
 pub(crate) async fn a_forced_detach_is_sent_as_recorded() -> Step {
     let mut before = recorded("01-vm-get-two-data-disks")?.remove(0);
     let entry = data_disks(&mut before["body"])[1].clone();
-    let (disk, name) = (free_disk(&entry, &before["body"])?, "03-action-force-detach-and-poll");
-    let (scene, azure) =
-        replaying([&before].into_iter().chain(&recorded(name)?).chain([&disk])).await?;
+    let name = "03-action-force-detach-and-poll";
+    let (scene, azure) = replaying([&before].into_iter().chain(&recorded(name)?)).await?;
     let (vm, disk) = (id_of(&before["body"]), id_of(&entry["managedDisk"]));
     azure.detach(&vm, &disk, &DetachOptions::default().force(true)).await?;
     let file = Samples::of("azure")?.json(&format!("{name}.json"))?;
     assert_eq!(scene.last_write(), file["exchanges"][0]["request"]["body"]);
-    assert_eq!(scene.rig.sim().counts().total(), 5);
+    assert_eq!(scene.rig.sim().counts().total(), 4);
     Ok(())
 }
 

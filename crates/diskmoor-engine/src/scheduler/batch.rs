@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::{
     change::{Change, Effect, Phase},
+    polls::Followed,
     retry::WriteEnd,
     rules::{POWER_READING_KEEPS, READS_KEEP},
     state::{BatchKind, Exit, Stage, State},
@@ -21,8 +22,8 @@ use crate::{
     driver::Progress,
     errors::{is_not_now, task_lost},
     messages::{
-        Action, BatchId, ChangeId, Finding, InstanceRead, NextWork, Query, ReadKind, Report, Work,
-        WriteKind,
+        Action, BatchId, ChangeId, Finding, InstanceRead, NextWork, Ordinary, Query, ReadKind,
+        Report, Work, WriteKind,
     },
     outcomes::Expected,
     schedule::FOREVER,
@@ -35,7 +36,7 @@ impl State {
         match (batch.stage, report) {
             (Stage::Starting, Report::Ready) => {
                 if let Some(time) = self.gather_until(batch) {
-                    return self.perform(id, Stage::Starting, Work::Gather(time));
+                    return self.gather(id, time);
                 }
                 let is_check = batch.kind == BatchKind::Check;
                 self.fill(id);
@@ -51,11 +52,11 @@ impl State {
                     self.read_power_or_send(id);
                 }
             }
-            (Stage::Sending { .. }, Report::Sent { left_out, accepted }) => {
-                self.on_sent(id, left_out, accepted);
+            (Stage::Sending { .. }, Report::Sent { left_out, accepted, kind }) => {
+                self.on_sent(id, left_out, accepted, kind);
             }
-            (Stage::Following { accepted, shared_by }, Report::Polled(began, progress)) => {
-                self.on_polled(id, accepted, shared_by, began, progress);
+            (Stage::Following(followed), Report::Polled(began, progress)) => {
+                self.on_polled(id, followed, began, progress);
             }
             // The driver has panicked. That fails these changes, and frees the instance for others.
             _ => {
@@ -64,6 +65,14 @@ impl State {
                 }
             }
         }
+    }
+
+    /// Lets more calls join the batch, which is then filled and read.
+    fn gather(&mut self, id: BatchId, until: Instant) {
+        if let Some(batch) = self.batches.get_mut(&id) {
+            batch.has_gathered = true;
+        }
+        self.perform(id, Stage::Starting, Work::Gather(until));
     }
 
     fn read(&mut self, id: BatchId, kind: ReadKind) {
@@ -108,6 +117,9 @@ impl State {
         }
         match kind {
             _ if instance == InstanceRead::Gone => self.send(id, WriteKind::ClearLeftovers),
+            ReadKind::First if self.batches.get(&id).is_some_and(|it| self.missed_a_burst(it)) => {
+                self.gather(id, self.now);
+            }
             ReadKind::First | ReadKind::Check => {
                 let work = Work::WaitForQuota(self.changes_in(id));
                 self.perform(id, Stage::WaitingForQuota { since: self.now }, work);
@@ -237,7 +249,13 @@ impl State {
         }
     }
 
-    fn on_sent(&mut self, id: BatchId, left_out: Vec<(ChangeId, Error)>, accepted: Result<bool>) {
+    fn on_sent(
+        &mut self,
+        id: BatchId,
+        left_out: Vec<(ChangeId, Error)>,
+        accepted: Result<bool>,
+        kind: Option<Ordinary>,
+    ) {
         let others_went = self.changes_in(id).len() > left_out.len();
         for (change, reason) in left_out {
             let waits = others_went && is_not_now(&reason);
@@ -260,33 +278,39 @@ impl State {
             self.moved_instances.insert(change.instance.clone());
             self.set_phase(change_id, Phase::Following(id));
         }
-        self.poll(id, self.now, shared_by, self.now + self.rules.profile.operation_polls.first);
+        if self.batches.contains_key(&id) {
+            let (followed, first_poll) = self.polls.begin(id, shared_by, kind, self.now);
+            self.poll(id, followed, first_poll);
+        }
     }
 
-    fn poll(&mut self, id: BatchId, accepted: Instant, shared_by: usize, at: Instant) {
-        self.perform(id, Stage::Following { accepted, shared_by }, Work::Poll(at));
+    fn poll(&mut self, id: BatchId, followed: Followed, at: Instant) {
+        self.perform(id, Stage::Following(followed), Work::Poll(at));
     }
 
     fn on_polled(
         &mut self,
         id: BatchId,
-        accepted: Instant,
-        shared_by: usize,
+        followed: Followed,
         polled_at: Instant,
         progress: Result<Progress>,
     ) {
-        // The pause counts from the start of a poll, so a long poll is followed by the next at once.
-        let next_poll = polled_at + self.rules.profile.operation_polls.pause(polled_at - accepted);
+        let Followed { accepted, shared_by, .. } = followed;
+        if let Ok(Progress::Attached(_) | Progress::Detached | Progress::Ended) = progress {
+            self.polls.record_end(&followed, polled_at);
+        }
+        let next_poll = self.polls.next(&followed, polled_at, self.now);
+        let pending = followed.still_pending(polled_at);
         let end = match progress {
             Ok(Progress::Pending | Progress::PendingFor(_))
                 if self.is_hung_attach(id, accepted) =>
             {
                 WriteEnd::Hung(accepted)
             }
-            Ok(Progress::Pending) => return self.poll(id, accepted, shared_by, next_poll),
+            Ok(Progress::Pending) => return self.poll(id, pending, next_poll),
             Ok(Progress::PendingFor(delay)) => {
                 let asked_for = self.now + delay.min(FOREVER);
-                return self.poll(id, accepted, shared_by, next_poll.max(asked_for));
+                return self.poll(id, pending, next_poll.max(asked_for));
             }
             Ok(Progress::Attached(attachment)) => return self.end_proven(id, Some(attachment)),
             Ok(Progress::Detached) => return self.end_proven(id, None),
@@ -300,7 +324,7 @@ impl State {
                     }
                 }
                 let backed_off = self.now + self.rules.pause_after(&error, 1);
-                return self.poll(id, accepted, shared_by, next_poll.max(backed_off));
+                return self.poll(id, followed, next_poll.max(backed_off));
             }
             Err(error) => WriteEnd::NotAccepted(error.with_may_have_happened(true)),
         };

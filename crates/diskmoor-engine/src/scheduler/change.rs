@@ -7,8 +7,8 @@ use tokio::time::Instant;
 
 use super::rules::Rules;
 use crate::{
-    driver::Goal,
     errors::with_cloud_details,
+    goal::Goal,
     messages::{BatchId, CallerId, ChangeId, Request},
 };
 

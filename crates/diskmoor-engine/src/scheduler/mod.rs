@@ -19,6 +19,8 @@
 //! | [`disk_order`] | Which changes to one disk wait for which, and which overtake |
 //! | [`start`] | When a queued change enters a batch |
 //! | [`batch`] | What a batch does next: read, send or poll |
+//! | [`polls`] | When an accepted write is polled |
+//! | [`history`] | When an operation is likely to end |
 //! | [`retry`] | Whether a change tries again, and when |
 //! | [`power_order`] | Which power changes wait for which, and how a power-off overtakes |
 //! | [`power_change`] | What a power change does next: read, send or poll |
@@ -46,6 +48,8 @@
 mod batch;
 mod change;
 mod disk_order;
+mod history;
+mod polls;
 mod power_change;
 mod power_order;
 mod retry;

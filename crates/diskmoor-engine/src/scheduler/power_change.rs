@@ -21,8 +21,9 @@ use super::{
     rules::{POWER_READING_KEEPS, READS_KEEP, Rules, SLOW},
 };
 use crate::{
-    driver::{PowerGoal, Progress},
+    driver::Progress,
     errors::{instance_not_found, is_not_now, task_lost, with_cloud_details},
+    goal::PowerGoal,
     messages::{ChangeId, PowerReading, PowerReport, PowerRequest, PowerWork},
     schedule::FOREVER,
 };

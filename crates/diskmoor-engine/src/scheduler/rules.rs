@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use diskmoor_core::{Error, Tuning};
 
-use crate::{driver::Profile, schedule::pause_after};
+use crate::{profile::Profile, schedule::pause_after};
 
 /// A healthy attach or detach is over in less than this. Other changes stop waiting for one that
 /// takes longer, wherever that is safe.

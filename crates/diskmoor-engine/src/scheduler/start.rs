@@ -84,11 +84,30 @@ impl State {
         (may_grow && last - before < TOGETHER && until > self.now).then_some(until)
     }
 
+    /// Whether `batch`, which has just been read, was filled too soon. The first call of a burst
+    /// looks like a lone one, and the others arrive while it is read.
+    pub(super) fn missed_a_burst(&self, batch: &Batch) -> bool {
+        let [Some(last), Some(before)] = self.last_added else { return false };
+        let could_take_more = batch.kind == BatchKind::Normal
+            && !batch.has_gathered
+            && self.batch_limit(batch).is_some_and(|limit| batch.changes.len() < limit);
+        could_take_more
+            && last > batch.opened
+            && last - before < TOGETHER
+            && (self.gather_until(batch).is_some()
+                || self.ready_on(&batch.instance).next().is_some())
+    }
+
+    /// The most changes that may share the write of `batch`, if it has any yet.
+    fn batch_limit(&self, batch: &Batch) -> Option<usize> {
+        Some(self.get(*batch.changes.first()?)?.tries.batch_limit)
+    }
+
     /// Fills a batch whose task has started. Changes from a failed write stay among themselves, in
     /// ever smaller batches, so that the one bad disk ends up alone and spoils no other write.
     pub(super) fn fill(&mut self, id: BatchId) {
-        let Some(Batch { instance, kind, .. }) = self.batches.get(&id) else { return };
-        let (instance, kind) = (instance.clone(), *kind);
+        let Some(batch) = self.batches.get(&id) else { return };
+        let (instance, kind) = (batch.instance.clone(), batch.kind);
         let mut candidates = (self.ready_on(&instance))
             .filter(|change| match kind {
                 BatchKind::Normal => true,
@@ -96,12 +115,16 @@ impl State {
                 BatchKind::Check => self.check_time(change) <= self.now,
             })
             .peekable();
-        let limit = candidates.peek().map_or(0, |first| first.tries.batch_limit);
+        let limit = (self.batch_limit(batch))
+            .unwrap_or_else(|| candidates.peek().map_or(0, |first| first.tries.batch_limit));
         let chosen: Vec<_> = match kind {
             BatchKind::Check => candidates.map(|change| change.id).collect(),
             _ => {
                 let alike = candidates.filter(|change| change.tries.batch_limit == limit);
-                alike.take(limit).map(|change| change.id).collect()
+                alike
+                    .take(limit.saturating_sub(batch.changes.len()))
+                    .map(|change| change.id)
+                    .collect()
             }
         };
         for change in chosen {
@@ -146,7 +169,9 @@ impl State {
             queue.last_check = Some(opened);
         }
         let (stage, changes) = (Stage::Starting, Vec::new());
-        self.batches.insert(id, Batch { instance: instance.clone(), kind, opened, stage, changes });
+        let batch =
+            Batch { instance: instance.clone(), kind, opened, stage, changes, has_gathered: false };
+        self.batches.insert(id, batch);
         self.actions.push(Action::StartBatch(id, instance.clone(), cause));
     }
 
@@ -230,7 +255,7 @@ impl Batch {
     /// When the cloud accepted the batch's write, if it has.
     fn accepted(&self) -> Option<Instant> {
         match self.stage {
-            Stage::Following { accepted, .. } => Some(accepted),
+            Stage::Following(followed) => Some(followed.accepted),
             _ => None,
         }
     }

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     change::{Change, Effect, Phase, Tries},
+    polls::{Followed, Polls},
     power_change::PowerChange,
     retry::Next,
     rules::Rules,
@@ -32,6 +33,7 @@ pub(super) struct State {
     pub(super) power_queues: BTreeMap<InstanceId, Vec<ChangeId>>,
     pub(super) callers: BTreeMap<CallerId, ChangeId>,
     pub(super) outcomes: Outcomes,
+    pub(super) polls: Polls,
     /// The time of the present step.
     pub(super) now: Instant,
     /// What the present step has decided so far.
@@ -62,6 +64,8 @@ pub(super) struct Batch {
     pub(super) opened: Instant,
     pub(super) stage: Stage,
     pub(super) changes: Vec<ChangeId>,
+    /// Whether it has waited for more calls to join it.
+    pub(super) has_gathered: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +81,7 @@ pub(super) enum BatchKind {
 /// The report that a batch waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// It is empty until its task has started, so that calls made together share it.
+    /// It is filled only once its task has started, so that calls made together share it.
     Starting,
     Reading(ReadKind),
     WaitingForQuota {
@@ -86,10 +90,7 @@ pub(super) enum Stage {
     Sending {
         since: Instant,
     },
-    Following {
-        accepted: Instant,
-        shared_by: usize,
-    },
+    Following(Followed),
 }
 
 /// Why a change leaves the scheduler.
@@ -107,6 +108,7 @@ impl State {
         let (power_changes, power_queues, actions, moved_disks, moved_instances) =
             Default::default();
         Self {
+            polls: Polls::new(&rules.profile, now),
             rules,
             changes,
             disks,
@@ -213,6 +215,9 @@ impl State {
         };
         if let Some(queue) = self.instances.get_mut(&batch.instance) {
             queue.batches.retain(|other| *other != id);
+        }
+        if let Stage::Following(followed) = &batch.stage {
+            self.polls.forget(id, followed);
         }
         self.moved_instances.insert(batch.instance.clone());
         self.batches.remove(&id);

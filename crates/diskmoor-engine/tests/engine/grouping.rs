@@ -30,6 +30,17 @@ async fn calls_that_arrive_together_share_their_instances_first_write() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_first_call_of_a_burst_waits_for_those_that_arrive_during_its_read() {
+    let engine = unpaced();
+    let later = async |n: u64| {
+        sleep(Duration::from_millis(3 * n)).await;
+        attach(&engine, "vm", &format!("disk-{n}")).await
+    };
+    assert!(join_all((0..16).map(later)).await.iter().all(Result::is_ok));
+    assert_eq!(engine.driver().logged("write"), ["write 16"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lone_call_waits_for_no_other() {
     let engine = unpaced();
     for disk in ["a", "b"] {

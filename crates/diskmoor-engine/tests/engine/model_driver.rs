@@ -154,6 +154,11 @@ impl Driver for ModelDriver {
             writes_per_instance: if self.style == Style::Parallel { 128 } else { 1 },
             aborts_attach: self.style == Style::Parallel,
             stale_window: self.lag * 2,
+            polling: match self.style {
+                Style::Parallel => Polling::Shared,
+                Style::Grouping => Polling::Separate,
+                _ => Polling::Fixed,
+            },
             ..Profile::new(capabilities)
         }
     }
