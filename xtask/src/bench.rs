@@ -1,8 +1,10 @@
 //! `cargo xtask bench`
 
+use std::process::Command;
+
 use anyhow::Result;
 
-use crate::support;
+use crate::{peers, support};
 
 /// What the benchmark or the soak is given.
 #[derive(Debug, clap::Args)]
@@ -15,17 +17,27 @@ pub struct Args {
 
 /// Builds the benchmark and runs it.
 pub fn run(args: &Args) -> Result<()> {
-    launch(&[], args)
+    match args.arguments.split_first() {
+        Some((first, rest)) if first == "peers" => peers::run(|| build(args, true), rest),
+        _ => launch(&[], args),
+    }
 }
 
-/// A quick run uses the debug build, which the tests have made.
 pub(crate) fn launch(first_words: &[&str], args: &Args) -> Result<()> {
+    support::run(build(args, false)?.args(first_words).args(&args.arguments))
+}
+
+/// Builds the benchmark, and the `diskmoor` program beside it if asked. A quick run uses the debug
+/// build, which the tests have made.
+fn build(args: &Args, with_program: bool) -> Result<Command> {
     let is_quick = args.arguments.iter().any(|word| matches!(&**word, "--quick" | "--help" | "-h"));
     let mut build = support::cargo("build", &["diskmoor-bench"]);
     // Naming the program leaves out the dependencies that only other packages have.
     build.args(["--bin", "diskmoor-bench"]);
+    if with_program {
+        build.args(["-p", "diskmoor-cli", "--bin", "diskmoor"]);
+    }
     support::run(if is_quick { &mut build } else { build.arg("--release") })?;
     let folder = support::target_dir().join(if is_quick { "debug" } else { "release" });
-    let mut program = std::process::Command::new(folder.join("diskmoor-bench"));
-    support::run(program.args(first_words).args(&args.arguments))
+    Ok(Command::new(folder.join("diskmoor-bench")))
 }

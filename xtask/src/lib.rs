@@ -5,6 +5,7 @@ pub mod conformance;
 pub mod dist;
 pub mod lab;
 pub mod packages;
+mod peers;
 pub mod picture;
 pub mod proto;
 pub mod record;
@@ -35,7 +36,7 @@ enum Command {
     Proto(proto::Args),
     /// Run `diskmoor check` on the real account that the environment names
     Smoke(smoke::Args),
-    /// Measure the providers against the simulator
+    /// Measure the providers against the simulator, or with `peers` against the upstream drivers
     Bench(bench::Args),
     /// Run mixed calls from two clients through failing requests, and check every answer
     Soak(bench::Args),

@@ -3,6 +3,8 @@
 //! This process runs the simulator. Each provider runs in a worker process of its own, so that its
 //! CPU time and memory are measured alone.
 
+mod csi_client;
+mod peers;
 mod protocol;
 mod report;
 mod rig;
@@ -12,7 +14,7 @@ mod usage;
 mod work;
 mod worker;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Parser;
 use diskmoor::Cloud;
 
@@ -20,7 +22,10 @@ use work::{Plan, Work};
 
 /// Measures the providers over HTTP against the simulator
 #[derive(Debug, Parser)]
-#[command(bin_name = "cargo xtask bench")]
+#[command(
+    bin_name = "cargo xtask bench",
+    after_help = "`cargo xtask bench peers` compares `diskmoor csi` with the upstream CSI drivers."
+)]
 struct Args {
     /// What to measure; everything by default
     work: Vec<Work>,
@@ -42,6 +47,9 @@ async fn main() -> Result<()> {
     if std::env::args_os().nth(1).is_some_and(|word| word == "soak") {
         return soak::main(soak::Args::parse_from(std::env::args_os().skip(1))).await;
     }
+    if std::env::args_os().nth(1).is_some_and(|word| word == "peers") {
+        return peers::main(peers::Args::parse_from(std::env::args_os().skip(1))).await;
+    }
     let args = Args::parse();
     if args.worker {
         return worker::serve().await;
@@ -54,10 +62,5 @@ async fn main() -> Result<()> {
         eprintln!("measuring: {work:?}");
         rows.extend(work.run(&plan).await?);
     }
-    if args.quick {
-        rows.iter_mut().for_each(|row| row.met = None);
-    }
-    report::print(&rows, args.json)?;
-    ensure!(rows.iter().all(|row| row.met != Some(false)), "a target was missed");
-    Ok(())
+    report::conclude(rows, args.quick, args.json)
 }

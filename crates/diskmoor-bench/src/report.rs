@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 /// One figure.
@@ -14,6 +15,9 @@ pub(crate) struct Row {
     at_most: Option<f64>,
     pub(crate) met: Option<bool>,
     upstream_model: Option<f64>,
+    /// The same figure from a run of the upstream driver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upstream: Option<f64>,
 }
 
 /// Makes the rows of one work on one cloud.
@@ -36,7 +40,16 @@ impl Rows {
     ) -> Self {
         let (work, cloud, at_most) = (self.work, self.cloud.clone(), at_most.into());
         let met = at_most.map(|limit| measured <= limit);
-        self.rows.push(Row { work, cloud, figure, measured, at_most, met, upstream_model: None });
+        self.rows.push(Row {
+            work,
+            cloud,
+            figure,
+            measured,
+            at_most,
+            met,
+            upstream_model: None,
+            upstream: None,
+        });
         self
     }
 
@@ -44,6 +57,14 @@ impl Rows {
     pub(crate) fn beside(mut self, upstream_model: f64) -> Self {
         if let Some(row) = self.rows.last_mut() {
             row.upstream_model = Some(upstream_model);
+        }
+        self
+    }
+
+    /// The same, for a baseline that was measured.
+    pub(crate) fn beside_driver(mut self, upstream: f64) -> Self {
+        if let Some(row) = self.rows.last_mut() {
+            row.upstream = Some(upstream);
         }
         self
     }
@@ -55,6 +76,16 @@ fn number(value: f64) -> String {
         10.0.. => format!("{value:.1}"),
         _ => format!("{value:.2}"),
     }
+}
+
+/// Prints the rows, and fails if one misses its target. A quick run is too small for verdicts.
+pub(crate) fn conclude(mut rows: Vec<Row>, is_quick: bool, as_json: bool) -> Result<()> {
+    if is_quick {
+        rows.iter_mut().for_each(|row| row.met = None);
+    }
+    print(&rows, as_json)?;
+    ensure!(rows.iter().all(|row| row.met != Some(false)), "a target was missed");
+    Ok(())
 }
 
 pub(crate) fn print(rows: &[Row], as_json: bool) -> serde_json::Result<()> {
@@ -99,6 +130,7 @@ fn table(rows: &[Row]) -> String {
                 None => number(row.measured),
             })
         });
+        line("the same in the upstream driver", |row| row.upstream.map(number));
         line("the same in a model of the upstream driver", |row| row.upstream_model.map(number));
     }
     text

@@ -91,6 +91,13 @@ pub(crate) enum Quotas {
     Off,
 }
 
+/// New instances, and `disks_each` free disks for each.
+pub(crate) fn add_pairs(sim: &Simulator, instances: usize, disks_each: usize) -> Vec<Pair> {
+    let instances: Vec<_> = (0..instances).map(|_| sim.add_instance()).collect();
+    let each_in_turn = instances.iter().cycle().take(instances.len() * disks_each);
+    each_in_turn.map(|instance| (instance.clone(), sim.add_disk())).collect()
+}
+
 pub(crate) struct Rig {
     pub(crate) sim: Simulator,
     pub(crate) worker: Worker,
@@ -111,11 +118,8 @@ impl Rig {
         self.sim.with(|stage| stage.world.timing = Timing { detach: attach.clone(), attach });
     }
 
-    /// New instances, and `disks_each` free disks for each.
     pub(crate) fn add_pairs(&self, instances: usize, disks_each: usize) -> Vec<Pair> {
-        let instances: Vec<_> = (0..instances).map(|_| self.sim.add_instance()).collect();
-        let each_in_turn = instances.iter().cycle().take(instances.len() * disks_each);
-        each_in_turn.map(|instance| (instance.clone(), self.sim.add_disk())).collect()
+        add_pairs(&self.sim, instances, disks_each)
     }
 
     /// New instances, each with `disks_each` disks attached. On Azure they fill scale sets of 100.

@@ -39,3 +39,31 @@ pub(crate) fn attach(cloud: Cloud, seconds: f64) -> Cost {
         _ => Cost { added_seconds: 0.0, requests: 7.0 },
     }
 }
+
+/// The seconds and the requests of the EBS driver for changes that are all asked for at once, and
+/// take the cloud these `times`. Its writes are granted as fast as EC2's quota allows and are never
+/// throttled, and its reads share batch windows of half a second.
+pub(crate) fn ebs_burst(times: &[f64]) -> (f64, f64) {
+    const WINDOW: f64 = 0.5;
+    struct Wait {
+        next_read: f64,
+        reads: i32,
+        ends: f64,
+    }
+    let wait = |(place, time): (usize, &f64)| {
+        let sent = WINDOW + place.saturating_sub(49) as f64 / 5.0;
+        Wait { next_read: sent, reads: 0, ends: sent + time }
+    };
+    let mut waits: Vec<_> = times.iter().enumerate().map(wait).collect();
+    // One look-up of the instances, and the writes.
+    let (mut now, mut requests) = (0.0, 1.0 + times.len() as f64);
+    while let Some(first) = waits.iter().map(|wait| wait.next_read).reduce(f64::min) {
+        (now, requests) = (first + WINDOW, requests + 1.0);
+        waits.retain(|wait| wait.next_read >= now || wait.ends > now);
+        for wait in waits.iter_mut().filter(|wait| wait.next_read < now) {
+            wait.next_read = now + 1.8_f64.powi(wait.reads);
+            wait.reads += 1;
+        }
+    }
+    (now, requests)
+}

@@ -38,8 +38,8 @@ pub(crate) async fn serve() -> Result<()> {
         done.seconds = timed.unwrap_or(began.elapsed()).as_secs_f64();
         done.cpu_seconds_so_far = usage::cpu_seconds();
         done.cpu_seconds = done.cpu_seconds_so_far - cpu;
-        done.peak_megabytes = usage::megabytes("VmHWM")?;
-        done.megabytes = usage::megabytes("VmRSS")?;
+        done.peak_megabytes = usage::megabytes(std::process::id(), "VmHWM")?;
+        done.megabytes = usage::megabytes(std::process::id(), "VmRSS")?;
         done.tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
         println!("{}", serde_json::to_string(&done)?);
     }

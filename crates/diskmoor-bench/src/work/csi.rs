@@ -7,37 +7,17 @@ use diskmoor_contract::memory::{MemoryCloud, MemorySettings};
 use diskmoor_csi::{Controller, Server};
 use futures::future::try_join_all;
 use metrics_exporter_prometheus::PrometheusBuilder;
-use tonic::{
-    Request,
-    client::Grpc,
-    codegen::http::uri::PathAndQuery,
-    transport::{Channel, Endpoint},
-};
-use tonic_prost::ProstCodec;
+use tonic::transport::Endpoint;
 
 use super::Plan;
 use crate::{
+    csi_client::{PUBLISH, UNPUBLISH, call},
     protocol::{Order, Pair},
     report::Rows,
     rig::Worker,
 };
 
 const DISKS_EACH: usize = 5;
-const PUBLISH: &str = "/csi.v1.Controller/ControllerPublishVolume";
-const UNPUBLISH: &str = "/csi.v1.Controller/ControllerUnpublishVolume";
-/// An encoded `VolumeCapability`: an ext4 mount for a single node writer.
-const CAPABILITY: &[u8] = b"\x12\x06\x0a\x04ext4\x1a\x02\x08\x01";
-
-/// A publish request, or with no capability an unpublish request.
-#[derive(Clone, PartialEq, prost::Message)]
-struct Change {
-    #[prost(string, tag = "1")]
-    volume_id: String,
-    #[prost(string, tag = "2")]
-    node_id: String,
-    #[prost(bytes = "vec", tag = "3")]
-    volume_capability: Vec<u8>,
-}
 
 fn pair(number: usize) -> Pair {
     (format!("i-{:017x}", number / DISKS_EACH), format!("vol-{number:017x}"))
@@ -56,18 +36,6 @@ pub(crate) async fn serve(endpoint: &str, disks: usize, round_trip: Duration) ->
     Ok(())
 }
 
-async fn call(channel: Channel, method: &'static str, number: usize) -> Result<()> {
-    let (node_id, volume_id) = pair(number);
-    let volume_capability = if method == PUBLISH { CAPABILITY.to_vec() } else { Vec::new() };
-    let mut request = Request::new(Change { volume_id, node_id, volume_capability });
-    request.set_timeout(Duration::from_secs(120));
-    let mut client = Grpc::new(channel);
-    client.ready().await?;
-    let codec = ProstCodec::<Change, ()>::default();
-    client.unary(request, PathAndQuery::from_static(method), codec).await?;
-    Ok(())
-}
-
 async fn measure(plan: &Plan, work: &'static str, round_trip: Duration) -> Result<Rows> {
     let (callers, rounds) = plan.size((1000, 10), (20, 1));
     let dir = tempfile::tempdir()?;
@@ -79,7 +47,8 @@ async fn measure(plan: &Plan, work: &'static str, round_trip: Duration) -> Resul
     let channel = Endpoint::from_shared(endpoint)?.connect().await?;
     let methods = [PUBLISH, UNPUBLISH].repeat(rounds);
     for method in &methods {
-        try_join_all((0..callers).map(|number| call(channel.clone(), method, number))).await?;
+        try_join_all((0..callers).map(|number| call(channel.clone(), method, pair(number))))
+            .await?;
     }
     let after = worker.order(Order::Report).await?;
     let cpu_seconds = after.cpu_seconds_so_far - before.cpu_seconds_so_far;
