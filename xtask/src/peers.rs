@@ -39,9 +39,10 @@ pub(crate) fn run(bench: impl FnOnce() -> Result<Command>, arguments: &[String])
             eprintln!("Building {package}, which takes minutes the first time");
             let mut build = Command::new("go");
             build.current_dir(workspace_root().join(module)).env("CGO_ENABLED", "0");
-            // The GCE driver refuses to start with no version.
             build.args(["build", "-buildvcs=false", "-gcflags=all=-dwarf=false"]);
-            build.args(["-ldflags=-s -w -X main.version=peer", "-o"]);
+            // The GCE driver refuses to start with no version.
+            let version = if cloud == "gce" { " -X main.version=peer" } else { "" };
+            build.arg(format!("-ldflags=-s -w{version}")).arg("-o");
             support::run(build.arg(format!("{}/", drivers.display())).arg(package))?;
         }
     }

@@ -128,7 +128,7 @@ impl Driver for AzureDriver {
         Profile {
             changes_per_write: 64,
             // Stays within an operation's own bucket of 45 polls, refilled every 4 seconds.
-            operation_polls: Schedule::every(Duration::from_millis(450)),
+            operation_polls: Schedule::every(Duration::from_millis(500)),
             polling: Polling::Separate,
             // Leaves half of a VM's 36 reads for questions, and ends just under their refill rate.
             state_polls: Schedule {

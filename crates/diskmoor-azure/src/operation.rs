@@ -18,7 +18,7 @@ use crate::{
     error::Refusal,
     id::VmPath,
     quota::{self, Charges},
-    view::{Entry, Provisioning, Vm},
+    view::{Disk, Entry, Provisioning, Vm},
     wire::OperationStatus,
 };
 
@@ -33,6 +33,7 @@ pub(crate) struct Operation {
     vm: InstanceId,
     /// The write's disks, and whether each is to end up attached.
     goals: Vec<(DiskId, bool)>,
+    is_forced: bool,
     accepted: Instant,
     last_read: Instant,
     /// When the last `Retry-After` ends.
@@ -78,6 +79,7 @@ impl Operation {
         Self {
             monitor: Monitor::named_by(client, vm, reply),
             vm: vm.id(),
+            is_forced: sent.clone().any(|change| change.goal.is_forced()),
             goals: sent.map(|change| (change.disk.clone(), change.goal.is_attach())).collect(),
             accepted: now,
             last_read: now,
@@ -85,7 +87,7 @@ impl Operation {
         }
     }
 
-    pub(crate) async fn poll<D: Driver<Instance = Vm>>(
+    pub(crate) async fn poll<D: Driver<Instance = Vm, Disk = Disk>>(
         &mut self,
         client: &Client,
         reads: &dyn SharedReads<D>,
@@ -126,16 +128,22 @@ impl Operation {
         Ok(Progress::PendingFor(next.saturating_duration_since(Instant::now())))
     }
 
-    /// Detaches that Azure has reported as done, and that the VM no longer lists, are proven with no
-    /// read of each disk. In any other case the engine reads for itself.
-    async fn confirm<D: Driver<Instance = Vm>>(&self, reads: &dyn SharedReads<D>) -> Progress {
-        if self.goals.iter().any(|(_, is_attach)| *is_attach) {
-            return Progress::Ended;
-        }
-        match reads.instance(&self.vm).await {
-            Ok(Presence::Present(vm)) if self.is_made(Some(&vm)) => Progress::Detached,
-            _ => Progress::Ended,
-        }
+    /// Unforced detaches that Azure has reported as done are proven by one read: of the disk if there
+    /// is one, and of the VM if there are several. In any other case the engine reads both.
+    async fn confirm<D: Driver<Instance = Vm, Disk = Disk>>(
+        &self,
+        reads: &dyn SharedReads<D>,
+    ) -> Progress {
+        let is_proven = match &self.goals[..] {
+            goals if self.is_forced || goals.iter().any(|(_, is_attach)| *is_attach) => false,
+            [(disk, _)] => {
+                matches!(reads.disk(disk).await, Ok(Presence::Present(it)) if !it.holders.contains(&self.vm))
+            }
+            _ => {
+                matches!(reads.instance(&self.vm).await, Ok(Presence::Present(vm)) if self.is_made(Some(&vm)))
+            }
+        };
+        if is_proven { Progress::Detached } else { Progress::Ended }
     }
 
     /// Learns from the VM alone how the write stands.

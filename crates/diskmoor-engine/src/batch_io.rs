@@ -37,6 +37,10 @@ pub(crate) async fn gather(until: Instant) -> Report {
     Report::Ready
 }
 
+fn class_of(queries: &[Query]) -> Class {
+    if queries.iter().all(|query| query.goal.is_attach()) { Class::Attach } else { Class::Detach }
+}
+
 struct Planned<D: Driver> {
     query: Query,
     disk: Option<Presence<Arc<D::Disk>>>,
@@ -45,12 +49,15 @@ struct Planned<D: Driver> {
 
 impl<'a, D: Driver> BatchIo<'a, D> {
     pub(crate) fn new(cloud: &'a Cloud<D>, instance_id: InstanceId, queries: &[Query]) -> Self {
-        let all_attach = queries.iter().all(|query| query.goal.is_attach());
-        let class = if all_attach { Class::Attach } else { Class::Detach };
+        let class = class_of(queries);
         Self { cloud, class, instance_id, instance: None, plans: Vec::new(), operation: None }
     }
 
     pub(crate) async fn perform(&mut self, work: Work) -> Report {
+        // A detach can join a batch of attaches after its first read.
+        if let Work::Read(ReadKind::First, queries) = &work {
+            self.class = class_of(queries);
+        }
         let class = self.class;
         let work = async {
             match work {

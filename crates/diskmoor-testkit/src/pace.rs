@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use crate::{Adapter, SimRig, paused};
 
 pub(crate) fn add_to<A: Adapter + Clone>(suite: Suite, adapter: &A) -> Suite {
-    let [a, b, c, d, e] = [(); 5].map(|()| adapter.clone());
+    let [a, b, c, d, e, f] = [(); 6].map(|()| adapter.clone());
     suite
         .test("pace::steady_operations_take_few_polls_and_are_noticed_soon", || paused(steady(a)))
         .test("pace::a_cloud_that_gets_faster_is_followed_after_three", || paused(faster(b)))
@@ -19,6 +19,7 @@ pub(crate) fn add_to<A: Adapter + Clone>(suite: Suite, adapter: &A) -> Suite {
         .test("pace::a_detach_from_a_stopped_instance_is_polled_from_the_start", || {
             paused(failover(c))
         })
+        .test("pace::operations_that_hung_teach_nothing", || paused(after_a_hang(f)))
         .test("pace::a_burst_shares_or_spares_its_polls", || paused(burst(d)))
 }
 
@@ -90,7 +91,7 @@ async fn steady<A: Adapter>(adapter: A) -> Step {
     for seconds in steady_times() {
         costs.extend(scene.attach_and_detach(seconds).await?);
     }
-    expect(&costs, 0.22, 7.5)
+    expect(&costs, 0.25, 7.5)
 }
 
 async fn faster<A: Adapter>(adapter: A) -> Step {
@@ -103,6 +104,18 @@ async fn faster<A: Adapter>(adapter: A) -> Step {
 
 async fn slower<A: Adapter>(adapter: A) -> Step {
     expect(&Scene::taught(adapter).await?.attach_and_detach(9.0).await?, 0.5, 22.0)
+}
+
+async fn after_a_hang<A: Adapter>(adapter: A) -> Step {
+    let (scene, mut pairs) = (Scene::start(adapter).await?, Vec::new());
+    for _ in 0..20 {
+        pairs.push(scene.pair().await?);
+    }
+    let options = AttachOptions::default();
+    let attaches =
+        pairs.iter().map(|(instance, disk)| scene.provider.attach(instance, disk, &options));
+    scene.cost(60.0, try_join_all(attaches)).await?;
+    expect(&scene.attach_and_detach(1.0).await?, 0.5, 12.0)
 }
 
 async fn failover<A: Adapter>(adapter: A) -> Step {
@@ -147,5 +160,6 @@ async fn burst<A: Adapter>(adapter: A) -> Step {
     if writes > most_writes || requests > most_requests {
         return fail(format_args!("it took {requests} requests, of which {writes} were writes"));
     }
-    Ok(())
+    // The last of the burst to end were its slowest, and must not set the time of the first poll.
+    expect(&scene.attach_and_detach(3.0).await?, 0.5, 15.0)
 }

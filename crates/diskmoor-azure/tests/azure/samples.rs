@@ -144,29 +144,28 @@ pub(crate) async fn an_attach_is_polled_to_its_end() -> Step {
 pub(crate) async fn a_forced_detach_is_sent_as_recorded() -> Step {
     let mut before = recorded("01-vm-get-two-data-disks")?.remove(0);
     let entry = data_disks(&mut before["body"])[1].clone();
-    let name = "03-action-force-detach-and-poll";
-    let (scene, azure) = replaying([&before].into_iter().chain(&recorded(name)?)).await?;
+    let (disk, name) = (free_disk(&entry, &before["body"])?, "03-action-force-detach-and-poll");
+    let (scene, azure) =
+        replaying([&before].into_iter().chain(&recorded(name)?).chain([&disk])).await?;
     let (vm, disk) = (id_of(&before["body"]), id_of(&entry["managedDisk"]));
     azure.detach(&vm, &disk, &DetachOptions::default().force(true)).await?;
     let file = Samples::of("azure")?.json(&format!("{name}.json"))?;
     assert_eq!(scene.last_write(), file["exchanges"][0]["request"]["body"]);
-    assert_eq!(scene.rig.sim().counts().total(), 4);
+    assert_eq!(scene.rig.sim().counts().total(), 5);
     Ok(())
 }
 
 pub(crate) async fn a_members_list_is_written_again_after_a_412() -> Step {
-    // Not recorded: the refusal of the action, the member's etag, and the member afterwards.
+    // Not recorded: the refusal of the action, the member's etag, and the disk afterwards.
     let denied =
         json!({"status": 403, "headers": {}, "body": {"error": {"code": "AuthorizationFailed"}}});
     let mut before = recorded("05-vmss-vm-get-one-data-disk")?.remove(0);
     before["body"]["etag"] = "\"1\"".into();
-    let mut after = before.clone();
-    let mut entry = std::mem::replace(data_disks(&mut after["body"]), json!([]))[0].take();
+    let mut entry = data_disks(&mut before["body"])[0].clone();
     let disk = free_disk(&entry, &before["body"])?;
     let (stale, put) =
         (recorded("13-error-412-etag")?, recorded("06-vmss-vm-put-detach-and-poll")?);
-    let responses =
-        [&before, &denied, &before, &stale[0], &before, &put[0], &put[1], &after, &disk];
+    let responses = [&before, &denied, &before, &stale[0], &before, &put[0], &put[1], &disk];
     let (scene, azure) = replaying(responses).await?;
     let (vm, disk) = (id_of(&before["body"]), id_of(&entry["managedDisk"]));
     azure.detach(&vm, &disk, &DetachOptions::default()).await?;

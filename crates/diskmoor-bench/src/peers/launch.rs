@@ -46,7 +46,7 @@ pub(super) async fn command(
     command.env("AWS_EC2_METADATA_DISABLED", "true").env("GCE_METADATA_HOST", "127.0.0.1:9");
     match (side, sim.cloud()) {
         (Side::Ours, _) => {
-            setup.ours(command.args(["csi", "--listen", socket, "--ca-file", &ca_file]))
+            setup.ours(command.args(["csi", "--listen", socket, "--ca-file", &ca_file]))?
         }
         (_, Cloud::Azure) => setup.azure(command.args(["--endpoint", socket]))?,
         (_, Cloud::Gce) => setup.gce(command.args(["--endpoint", socket])).await?,
@@ -63,7 +63,7 @@ impl Setup<'_> {
         Ok(path.display().to_string())
     }
 
-    fn ours(&self, command: &mut Command) {
+    fn ours(&self, command: &mut Command) -> Result<()> {
         command.args([
             "--driver-name",
             "bench.example.com",
@@ -71,6 +71,12 @@ impl Setup<'_> {
             self.sim.cloud().as_str(),
         ]);
         command.envs(&self.variables);
+        if self.sim.cloud() == Cloud::Azure {
+            // The upstream driver is told so too. It spares both a search of the scale sets.
+            let config = json!({ "vmType": "standard" }).to_string();
+            command.env("AZURE_CREDENTIAL_FILE", self.write("driver.json", config)?);
+        }
+        Ok(())
     }
 
     fn azure(&self, command: &mut Command) -> Result<()> {

@@ -48,7 +48,8 @@ fn draw(random: &mut fastrand::Rng, range: &Range<f64>) -> f64 {
     range.start + (range.end - range.start) * random.f64()
 }
 
-/// One call at a time. Each pair of times is a publish and an unpublish, on a new instance.
+/// One call at a time. Each pair of times is a publish and an unpublish. Ten instances take
+/// turns, so that none meets a quota of its own.
 pub(super) struct Lone {
     /// These come first, and are not measured.
     to_learn_from: Vec<[f64; 2]>,
@@ -77,10 +78,10 @@ impl Lone {
 
     pub(super) async fn run(&self, program: &Program) -> Result<Cost> {
         let mut costs = Vec::new();
-        for times in self.to_learn_from.iter().chain(&self.measured) {
-            let pairs = program.add_pairs(1, 1);
+        let pairs = program.add_pairs(10, 2);
+        for (times, pair) in self.to_learn_from.iter().chain(&self.measured).zip(pairs.chunks(1)) {
             for (method, time) in [PUBLISH, UNPUBLISH].into_iter().zip(times) {
-                let cost = program.call_all(method, &pairs, &[*time]).await?;
+                let cost = program.call_all(method, pair, &[*time]).await?;
                 costs.push(Cost { seconds: cost.seconds - time, ..cost });
             }
         }

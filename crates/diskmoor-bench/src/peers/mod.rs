@@ -28,7 +28,7 @@ const STEADY: &str = "Lone operations of 4 to 5 s";
 const SPREAD: &str = "Lone operations of 1 to 10 s";
 const PUBLISHES: &str = "200 publishes";
 const UNPUBLISHES: &str = "200 unpublishes";
-/// Runs begin this far apart, so that no two are busy at the same moment.
+/// The runs of one work begin this far apart. Runs overlap, but they mostly wait.
 const STAGGER: Duration = Duration::from_secs(2);
 
 /// Compares `diskmoor csi` with the upstream CSI drivers, on the simulator
@@ -75,8 +75,11 @@ pub(crate) async fn main(args: Args) -> Result<()> {
 
 /// The drivers look for a metadata service, which they must not be able to reach.
 fn check_only_loopback() -> Result<()> {
-    let table = std::fs::read_to_string("/proc/self/net/route").context("this needs Linux")?;
-    let mut interfaces = table.lines().skip(1).filter_map(|line| line.split_whitespace().next());
+    let ipv4 = std::fs::read_to_string("/proc/self/net/route").context("this needs Linux")?;
+    // A kernel without IPv6 has no such file.
+    let ipv6 = std::fs::read_to_string("/proc/self/net/ipv6_route").unwrap_or_default();
+    let mut interfaces = (ipv4.lines().skip(1).filter_map(|line| line.split_whitespace().next()))
+        .chain(ipv6.lines().filter_map(|line| line.split_whitespace().last()));
     ensure!(
         interfaces.all(|name| name == "lo"),
         "this runs only in a network namespace with nothing but loopback: use `cargo xtask bench peers`"
@@ -188,18 +191,18 @@ impl Bench<'_> {
             Cloud::OpenStack => upstream * 0.3,
             _ => upstream * 0.15,
         };
-        // For scattered times, the targets are the ratios of version 0.1.0.
+        // For scattered times, the targets are version 0.1.0's figures over upstream's.
         let spread_seconds = |upstream: f64| match cloud {
-            Cloud::Aws => upstream * 0.10,
-            Cloud::Azure => upstream * 0.08,
-            Cloud::OpenStack => upstream * 0.22,
+            Cloud::Aws => upstream * 0.27 / 2.65,
+            Cloud::Azure => upstream * 0.28 / 3.45,
+            Cloud::OpenStack => upstream * 0.21 / 0.95,
             _ => upstream + 0.05,
         };
         let spread_requests = match cloud {
-            Cloud::Aws => 3.0,
-            Cloud::Azure => 2.6,
-            Cloud::OpenStack => 2.3,
-            _ => 1.0,
+            Cloud::Aws => 17.4 / 5.7,
+            Cloud::Azure => 15.7 / 6.1,
+            Cloud::OpenStack => 21.3 / 9.4,
+            _ => 0.9,
         };
         let (seconds, requests) = (|cost: Cost| cost.seconds, |cost: Cost| cost.requests);
         let rows = [

@@ -21,8 +21,8 @@ use crate::{
     schedule::Schedule,
 };
 
-/// Separate polls are this far apart for each operation under way, which makes eight a second.
-const PAUSE_PER_OPERATION: Duration = Duration::from_millis(125);
+/// Separate polls are this far apart for each operation under way, which makes about seven a second.
+const PAUSE_PER_OPERATION: Duration = Duration::from_millis(150);
 /// The most that other operations can stretch a pause to.
 const LONGEST_CROWDED_PAUSE: Duration = Duration::from_secs(3);
 
@@ -73,7 +73,7 @@ impl Polls {
     ) -> (Followed, Instant) {
         let is_adaptive = self.polling != Polling::Fixed;
         let (kind, interval) = (kind.filter(|_| is_adaptive), self.schedule.interval);
-        let window = kind.and_then(|kind| self.history(kind).next_window(interval));
+        let window = kind.and_then(|kind| self.history(kind).next_window(interval, now));
         if is_adaptive {
             self.young.insert((now, batch));
         }
@@ -105,7 +105,7 @@ impl Polls {
     pub(super) fn record_end(&mut self, followed: &Followed, polled_at: Instant) {
         if let Some(kind) = followed.kind {
             let Followed { window, last_pending, accepted, .. } = *followed;
-            self.history(kind).record(window, last_pending, polled_at - accepted);
+            self.history(kind).record(accepted, window, last_pending, polled_at - accepted);
         }
     }
 

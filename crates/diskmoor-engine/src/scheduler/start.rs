@@ -135,15 +135,16 @@ impl State {
     }
 
     fn enter_batch(&mut self, id: ChangeId, batch: BatchId) {
-        for overtaken in self.earlier_on_pair(id) {
-            self.set_aside(overtaken);
-        }
         let Some(change) = self.changes.get_mut(&id) else { return };
         let give_up_at =
             *change.tries.began.get_or_insert(self.now) + change.time_limit(&self.rules);
         let phase = if change.outcome_unknown() { Phase::Confirming } else { Phase::Reading };
         self.set_phase(id, phase(batch));
         self.wake_by(id, give_up_at);
+        // Only now, since one of these may be the batch's last change, and would close it.
+        for overtaken in self.earlier_on_pair(id) {
+            self.set_aside(overtaken);
+        }
     }
 
     /// Takes a change that a forced detach overtakes out of its batch. It stays queued until the

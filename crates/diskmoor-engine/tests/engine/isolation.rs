@@ -72,6 +72,16 @@ async fn a_hung_zone_delays_no_detach_in_another() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_forced_detach_overtakes_a_plain_one_that_is_still_on_its_first_read() {
+    let engine = engine(Style::Grouping);
+    engine.driver().model().set("a1", "d1", Attached);
+    let first = detach(&engine, "a1", "d1", plain());
+    sleep(Duration::from_millis(3)).await;
+    soon(detach(&engine, "a1", "d1", forced())).await.unwrap();
+    soon(first).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
 async fn inspect_answers_for_a_good_id_beside_ids_that_stall() {
     for bad in ["stalled", "b"] {
         let engine = engine(Style::Serial);

@@ -68,7 +68,7 @@ async fn a_gce_key_logs_in_and_lists_the_zones_of_a_region_under_beta() {
     let key = KeyPair::from_pkcs8(&STANDARD.decode(lines.collect::<String>()).unwrap()).unwrap();
 
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
-    let claims = json!({"iss": account, "aud": file["token_uri"], "exp": now + 3600});
+    let claims = json!({"iss": account, "aud": file["token_uri"], "scope": "s", "iat": now, "exp": now + 3600});
     let signed = [json!({"alg": "RS256"}), claims]
         .map(|it| URL_SAFE_NO_PAD.encode(it.to_string()))
         .join(".");

@@ -17,6 +17,8 @@ use crate::model::World;
 /// The one service account.
 pub const SERVICE_ACCOUNT: &str = "diskmoor@sim-project.iam.gserviceaccount.com";
 const GRANT_TYPE: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+/// An assertion may last an hour, and five minutes more for clocks that differ.
+const LONGEST_LIFE: u64 = 3900;
 /// IAM's limit for one account.
 const MOST_KEYS: usize = 10;
 
@@ -107,11 +109,16 @@ impl Keys {
         let claims = (self.signed_claims(&field("assertion")))
             .ok_or_else(|| refusal("invalid_grant", "Invalid JWT Signature."))?;
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let life = claims["iat"].as_u64().zip(claims["exp"].as_u64());
         if claims["iss"] != SERVICE_ACCOUNT
             || claims["aud"] != token_uri(request)
-            || claims["exp"].as_u64().is_none_or(|end| end <= now)
+            || !claims["scope"].is_string()
+            || !life.is_some_and(|(from, to)| to > now && to.saturating_sub(from) <= LONGEST_LIFE)
         {
-            return Err(refusal("invalid_grant", "Invalid JWT: wrong issuer, audience or time."));
+            return Err(refusal(
+                "invalid_grant",
+                "Invalid JWT: wrong issuer, audience, scope or time.",
+            ));
         }
         let token = world.auth.issue_token();
         Ok(json!({"access_token": token, "expires_in": 3599, "token_type": "Bearer"}))

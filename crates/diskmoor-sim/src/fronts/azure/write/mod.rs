@@ -53,7 +53,8 @@ pub(super) fn update(world: &mut World, request: &Request, name: &VmName) -> Ans
         return Err(Refusal::new(400, "LocationRequired", message));
     }
     // A PUT creates or updates, so one that is accepted brings back a VM that was deleted meanwhile.
-    let deleted = world.deleted_instance(&name.id()).filter(|_| creates).cloned();
+    let may_create = creates && request.header("if-match").is_none();
+    let deleted = world.deleted_instance(&name.id()).filter(|_| may_create).cloned();
     let vm = match &deleted {
         Some(vm) => vm,
         None => writable(world, name)?,
