@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t diskmoor:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t diskmoor:0.1.1 .
 # The build needs about 9 GB of memory, most of it for the AWS SDK.
 FROM rust:1.95-bookworm AS build
 WORKDIR /src

@@ -38,7 +38,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: failover
-          image: diskmoor:0.1.0
+          image: diskmoor:0.1.1
           # It only reports until --enforce is added.
           args: [failover, "--metrics-address=0.0.0.0:8080"]
           ports:

@@ -3,6 +3,8 @@
 
 mod lab;
 mod live_check;
+#[cfg(doctest)]
+mod manual;
 mod program;
 mod walk_through;
 

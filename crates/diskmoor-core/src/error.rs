@@ -9,6 +9,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. Whether to try again is a separate question: see [`Error::is_retryable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An ID, an option or the configuration is malformed, or lies outside the provider's scope.
@@ -278,9 +283,21 @@ impl fmt::Display for Error {
     }
 }
 
+/// Rust prints this form when `main` returns the error, so it is one line for a person: the message,
+/// its causes, and what to do about it. `{:#?}` shows every field.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Error").field(&self.0).finish()
+        if f.alternate() {
+            return f.debug_tuple("Error").field(&self.0).finish();
+        }
+        write!(f, "{self}")?;
+        let first = std::error::Error::source(self);
+        for cause in std::iter::successors(first, |cause| cause.source()) {
+            write!(f, ": {}", plain_line(cause.to_string()))?;
+        }
+        let retry = if self.is_retryable() { "; a retry may succeed" } else { "" };
+        let doubt = if self.may_have_happened() { "; the change may have happened" } else { "" };
+        write!(f, " [{:?}{retry}{doubt}]", self.kind())
     }
 }
 
@@ -305,6 +322,18 @@ mod tests {
         let texts = [error.cloud_code(), error.cloud_message(), error.request_id()];
         assert_eq!((error.message(), texts), (plain, [Some(plain); 3]));
         assert_eq!(error.with_context("x\ny").message(), format!("x y: {plain}"));
+    }
+
+    #[test]
+    fn debug_is_a_sentence_and_its_alternate_form_has_the_fields() {
+        let error = Error::new(ErrorKind::Timeout, "cannot attach vol-1")
+            .with_source(std::io::Error::other("no\nroute"))
+            .with_may_have_happened(true);
+        assert_eq!(
+            format!("{error:?}"),
+            "cannot attach vol-1: no route [Timeout; a retry may succeed; the change may have happened]"
+        );
+        assert!(format!("{error:#?}").contains("may_have_happened: true"));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Instance and disk IDs.
 
-use std::{fmt, sync::Arc};
+use std::{convert::Infallible, fmt, str::FromStr, sync::Arc};
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
@@ -9,6 +9,7 @@ macro_rules! id {
         /// The text is kept as given and is checked by the provider that receives it. Equality
         /// compares text, so resolve two spellings before comparing them. Clones are cheap.
         #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
         pub struct $name(Arc<str>);
 
         impl $name {
@@ -32,6 +33,14 @@ macro_rules! id {
         impl From<String> for $name {
             fn from(text: String) -> Self {
                 Self(text.into())
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Infallible;
+
+            fn from_str(text: &str) -> Result<Self, Infallible> {
+                Ok(Self::new(text))
             }
         }
 

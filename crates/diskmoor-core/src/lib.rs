@@ -17,12 +17,18 @@
 //!     Ok(true)
 //! }
 //! ```
+//!
+//! The feature `serde` makes IDs, statuses, list entries, attachments and errors serialisable.
 
 mod error;
+#[cfg(feature = "serde")]
+mod error_serde;
+mod forward;
 mod id;
 mod listing;
 mod options;
 mod provider;
+mod provider_ext;
 mod secret_store;
 mod settings;
 mod status;
@@ -33,12 +39,14 @@ mod transport;
 pub use async_trait::async_trait;
 
 pub use error::{Error, ErrorKind, Result};
+pub use forward::{LayeredProvider, ProviderLayer};
 pub use id::{DiskId, InstanceId};
 pub use listing::{ListOptions, ListedDisk, ListedInstance};
 pub use options::{AttachOptions, DetachOptions, PowerOffOptions, PowerOnOptions};
 pub use provider::{
     Capabilities, Permission, Scope, ShutdownReport, Unsettled, UnsettledPower, VolumeProvider,
 };
+pub use provider_ext::VolumeProviderExt;
 pub use secret_store::SecretStore;
 pub use settings::{Network, Tuning};
 pub use status::{

@@ -38,6 +38,7 @@ impl ListOptions {
 
 /// An instance in a list.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct ListedInstance {
     /// Its resolved ID.
@@ -64,6 +65,7 @@ impl ListedInstance {
 
 /// A disk in a list.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct ListedDisk {
     /// Its resolved ID.

@@ -10,7 +10,7 @@ use crate::{
     PowerOnOptions, PowerState, Presence, Result,
 };
 
-/// Attaches disks to one cloud's instances, detaches them, and tells the truth about both.
+/// Attaches disks to one cloud's instances, detaches them, and reports the state of both.
 ///
 /// These hold for every method:
 ///
@@ -26,7 +26,8 @@ use crate::{
 ///   dropped with it, and one that was sent is followed to its end. A repeat joins it. The opposite
 ///   call cancels it if it is unsent, and otherwise waits for it.
 ///
-/// Methods added in later releases will have default bodies.
+/// Methods added in later releases will have default bodies. To wrap a provider, implement
+/// [`ProviderLayer`](crate::ProviderLayer), which forwards those too.
 #[async_trait]
 pub trait VolumeProvider: Debug + Send + Sync {
     /// The provider's short name, such as `aws`.
@@ -38,10 +39,10 @@ pub trait VolumeProvider: Debug + Send + Sync {
     /// Which account and region this provider sees. It may have to log in to learn that.
     async fn scope(&self) -> Result<Scope>;
 
-    /// The one spelling of `instance`. Success does not say that the instance exists.
+    /// The canonical ID of `instance`. Success does not say that the instance exists.
     async fn resolve_instance(&self, instance: &InstanceId) -> Result<InstanceId>;
 
-    /// The one spelling of `disk`. Some spellings leave out a part, such as the zone, that only
+    /// The canonical ID of `disk`. Some spellings leave out a part, such as the zone, that only
     /// `instance` can supply. Success does not say that the disk exists.
     async fn resolve_disk(&self, disk: &DiskId, instance: Option<&InstanceId>) -> Result<DiskId>;
 

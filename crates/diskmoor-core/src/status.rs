@@ -8,6 +8,11 @@ use crate::{DiskId, InstanceId};
 ///
 /// This is not an `Option`, so that `.ok()` and its relatives cannot turn an error into "gone".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 pub enum Presence<T> {
     /// It exists.
     Present(T),
@@ -65,6 +70,11 @@ impl<T: fmt::Display> fmt::Display for Presence<T> {
 
 /// An instance's power. Only [`Stopped`](Self::Stopped) says that it cannot write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum PowerState {
     /// It runs.
@@ -103,6 +113,11 @@ impl fmt::Display for PowerState {
 
 /// How far a disk is on an instance. In every state the instance holds the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum AttachState {
     /// Not yet usable: an attach is under way, or was left half done.
@@ -132,9 +147,11 @@ impl fmt::Display for AttachState {
 
 /// What a node needs to find an attached disk. Start from `default()` to build one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(default))]
 #[non_exhaustive]
 pub struct Attachment {
-    /// Where the device may appear on a Linux node, the most reliable path first.
+    /// Where the device may appear on a Linux node, the most reliable path first. These are guesses,
+    /// and a link can be stale: `diskmoor-node` finds the device and checks it.
     pub device_paths: Vec<String>,
     /// The serial number that the guest sees, where the cloud sets one.
     pub serial: Option<String>,
@@ -146,8 +163,32 @@ pub struct Attachment {
     pub publish_context: BTreeMap<String, String>,
 }
 
+impl Attachment {
+    /// Adds to [`device_paths`](Self::device_paths).
+    #[must_use]
+    pub fn with_device_path(mut self, path: impl Into<String>) -> Self {
+        self.device_paths.push(path.into());
+        self
+    }
+
+    /// Sets [`serial`](Self::serial).
+    #[must_use]
+    pub fn with_serial(mut self, serial: impl Into<String>) -> Self {
+        self.serial = Some(serial.into());
+        self
+    }
+
+    /// Sets [`lun`](Self::lun).
+    #[must_use]
+    pub fn with_lun(mut self, lun: u32) -> Self {
+        self.lun = Some(lun);
+        self
+    }
+}
+
 /// One of an instance's disks.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct AttachedDisk {
     /// How far it is on the instance.
@@ -168,6 +209,7 @@ impl AttachedDisk {
 
 /// An instance that exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct InstanceStatus {
     /// Its resolved ID.
@@ -191,6 +233,7 @@ impl InstanceStatus {
 
 /// A disk that exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct DiskStatus {
     /// Its resolved ID.

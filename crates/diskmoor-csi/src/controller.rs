@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use diskmoor_core::{
-    Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId, Presence, VolumeProvider,
-    plain_line,
+    Capabilities, DiskId, DiskStatus, Error, InstanceId, Presence, VolumeProvider,
+    VolumeProviderExt, plain_line,
 };
 
 use crate::{
@@ -139,9 +139,6 @@ impl Shared {
     }
 
     pub(crate) async fn read_disk(&self, disk: &DiskId) -> Result<Presence<DiskStatus>, Error> {
-        let answer = self.provider.inspect_disks(std::slice::from_ref(disk)).await.remove(disk);
-        answer.unwrap_or_else(|| {
-            Err(Error::new(ErrorKind::Other, format!("the provider's answer leaves out {disk}")))
-        })
+        self.provider.inspect_disk(disk).await
     }
 }

@@ -141,6 +141,17 @@ impl Status {
     }
 }
 
+/// The status that a publish gives for `error`. A change that may have happened never gets a code
+/// that means "nothing is going on".
+///
+/// Do not answer an unpublish with it: some callers take `NOT_FOUND` to mean that the volume is off
+/// the node. [`Controller::unpublish`](crate::Controller::unpublish) avoids that code.
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        Self::of(error)
+    }
+}
+
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {}", self.code, self.message)
@@ -178,7 +189,7 @@ mod tests {
 
     #[test]
     fn an_error_of_no_known_kind_is_internal() {
-        assert_eq!(Status::of(Error::new(ErrorKind::Other, "garbled")).code(), Code::Internal);
+        assert_eq!(Status::from(Error::new(ErrorKind::Other, "garbled")).code(), Code::Internal);
     }
 
     #[test]

@@ -62,6 +62,15 @@ impl Cluster {
             .map_err(|error| error.with_context(path.display()))
     }
 
+    /// Uses your own client, of `kube` 5, with its credentials and middleware. Nothing is sent.
+    ///
+    /// The other constructors open new connections when an API server falls silent. This one cannot,
+    /// so after the loss of a control-plane machine each of the client's idle connections to it
+    /// costs one request that times out.
+    pub fn from_client(client: kube::Client) -> Self {
+        Self::over(Connection::fixed(client))
+    }
+
     fn connect(config: Config) -> Result<Self> {
         // rustls panics if it must choose between two providers. This fails if one is installed.
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();

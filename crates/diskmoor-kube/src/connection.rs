@@ -29,9 +29,17 @@ impl Connection {
     }
 
     pub(crate) fn new(connect: Connect) -> kube::Result<Self> {
-        let client = connect()?;
+        Ok(Self::with(connect()?, connect))
+    }
+
+    /// A connection that can only ever use `client`.
+    pub(crate) fn fixed(client: Client) -> Self {
+        Self::with(client.clone(), Box::new(move || Ok(client.clone())))
+    }
+
+    fn with(client: Client, connect: Connect) -> Self {
         let namespace = client.default_namespace().to_owned();
-        Ok(Self { connect, namespace, current: Mutex::new((client, Instant::now())) })
+        Self { connect, namespace, current: Mutex::new((client, Instant::now())) }
     }
 
     pub(crate) fn namespace(&self) -> &str {

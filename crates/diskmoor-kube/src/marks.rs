@@ -217,6 +217,15 @@ mod tests {
     }
 
     #[test]
+    fn a_released_stand_in_keeps_its_instance() {
+        let stored = STORED.replace(r#""evidence""#, r#""standInFor":"gce://p/z/a","evidence""#);
+        let state = mark(Some(&stored), None);
+        let record = state.record().unwrap();
+        assert_eq!(record.stand_in_for.as_deref(), Some("gce://p/z/a"));
+        assert_eq!(json!(record), serde_json::from_str::<Value>(&stored).unwrap());
+    }
+
+    #[test]
     fn only_a_lasting_toleration_of_this_taint_counts() {
         let pod = |toleration| {
             serde_json::from_value(json!({ "spec": { "tolerations": [toleration] } })).unwrap()

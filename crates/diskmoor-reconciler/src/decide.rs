@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use crate::{
     Grounds, Policy,
+    course::{CHECK_AGAIN, Course, course},
     state::{Backoff, DiskState, Hold, Nodes, Notice, OperationKind, Standing, Withdrawal},
 };
 
@@ -27,30 +28,49 @@ pub(crate) enum Step {
     Detach(InstanceId, Grounds),
     ReadPower(InstanceId),
     Survey,
+    /// Ask whether the node could take the disk.
+    CheckTarget(InstanceId),
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Decision {
     pub(crate) steps: Vec<Step>,
     pub(crate) notices: Vec<(InstanceId, Notice)>,
+    /// The nodes whose checks still matter.
+    pub(crate) targets: Vec<InstanceId>,
+    /// Whether the publications are held as they are until an answer comes.
+    pub(crate) is_undecided: bool,
     /// When time alone could change the decision.
     pub(crate) wake: Option<Instant>,
 }
 
+/// `mates` are the other disks of its group.
 pub(crate) fn decide(
     id: &DiskId,
     disk: &DiskState,
+    mates: &[&DiskState],
     nodes: &Nodes,
     policy: &Policy,
     now: Instant,
 ) -> Decision {
-    let mut decider = Decider { id, disk, nodes, policy, now, decision: Decision::default() };
+    let (course, targets) = course(&[&[disk], mates].concat(), nodes);
+    let decision = Decision {
+        targets: targets.iter().copied().cloned().collect(),
+        is_undecided: course == Course::Wait,
+        ..Decision::default()
+    };
+    let mates = if disk.placement.options.shared { &[] } else { mates };
+    let mut decider = Decider { id, disk, mates, course, nodes, policy, now, decision };
     if disk.learnt {
         decider.publications();
         decider.running_operation();
         // The way out comes first.
         decider.detaches();
         decider.attaches();
+        if decider.course == Course::Stay {
+            decider.learn_devices();
+        }
+        targets.into_iter().for_each(|node| decider.check_target(node));
     }
     decider.survey();
     decider.decision
@@ -59,6 +79,8 @@ pub(crate) fn decide(
 struct Decider<'a> {
     id: &'a DiskId,
     disk: &'a DiskState,
+    mates: &'a [&'a DiskState],
+    course: Course,
     nodes: &'a Nodes,
     policy: &'a Policy,
     now: Instant,
@@ -73,8 +95,18 @@ impl<'a> Decider<'a> {
     /// Whether `node`, a holder, is to go on holding the disk.
     fn keeps(&self, node: &InstanceId) -> bool {
         let placement = &self.disk.placement;
+        let usable = |(node, hold): &(&InstanceId, &Box<Hold>)| {
+            hold.is_usable() && self.standing(node).is_ours()
+        };
+        if matches!(self.course, Course::Wait | Course::Stay)
+            && let Some((holder, _)) =
+                self.disk.holds.iter().filter(usable).min_by_key(|(_, it)| !it.listed)
+        {
+            return holder == node;
+        }
         let fits = |(node, hold): &(&InstanceId, &Hold)| {
             placement.nodes.contains(node)
+                && !matches!(&self.course, Course::To(chosen) if chosen != *node)
                 && hold.read_only.is_none_or(|mode| mode == placement.options.read_only)
         };
         let mut fitting = self.disk.holds.iter().map(|(id, hold)| (id, &**hold)).filter(fits);
@@ -103,21 +135,33 @@ impl<'a> Decider<'a> {
 
     /// Rule 1. An operation also waits until the publications that go with it are out.
     fn may_start(&self) -> bool {
-        let only_reads = |step: &Step| matches!(step, Step::ReadPower(_));
+        let only_reads = |step: &Step| matches!(step, Step::ReadPower(_) | Step::CheckTarget(_));
         self.disk.operation.is_none() && self.decision.steps.iter().all(only_reads)
     }
 
     /// Rule 3.
     fn publications(&mut self) {
-        for (node, hold) in &self.disk.holds {
+        let disk = self.disk;
+        for (node, hold) in &disk.holds {
             let ours = self.standing(node).is_ours();
             let keeps = self.keeps(node);
+            let waits = self.course == Course::Wait;
             let step = match (ours && !keeps, hold.withdrawn) {
                 (true, None) => Step::Withdraw(node.clone()),
                 (true, Some(_)) => continue,
+                (false, Some(_)) if waits => continue,
                 (false, Some(_)) => Step::Restore(node.clone()),
                 (false, None) => {
-                    let listed = ours && hold.attachment.is_some();
+                    let is_ready = ours && hold.attachment.is_some();
+                    let is_whole = self.mates.iter().all(|mate| {
+                        mate.holds
+                            .get(node)
+                            .is_some_and(|it| it.attachment.is_some() && it.withdrawn.is_none())
+                    });
+                    if is_ready && !hold.listed && !is_whole {
+                        self.notice(node, Notice::WaitsForGroup);
+                    }
+                    let listed = is_ready && (hold.listed || (is_whole && !waits));
                     if listed == hold.listed {
                         continue;
                     }
@@ -157,6 +201,7 @@ impl<'a> Decider<'a> {
                     self.notice(node, Notice::ForeignHolder);
                     self.failover_grounds(node, hold).filter(|grounds| *grounds == Grounds::Gone)
                 }
+                _ if self.keeps(node) => None,
                 (standing, Some(withdrawal)) => self.grounds(node, hold, standing, withdrawal),
                 (_, None) => None,
             };
@@ -184,7 +229,10 @@ impl<'a> Decider<'a> {
         withdrawal: Withdrawal,
     ) -> Option<Grounds> {
         let state = self.nodes.get(node)?;
-        let released = state.has_released(self.id, withdrawal.revision);
+        // A group leaves together, so that it is still whole if its target fails meanwhile.
+        let group = self.disk.group.as_deref().filter(|_| !self.mates.is_empty());
+        let mut leaving = group.unwrap_or(std::slice::from_ref(self.id)).iter();
+        let released = leaving.all(|disk| state.has_released(disk, withdrawal.revision));
         let may_retry = self.may_retry(hold.detach_backoff.as_ref());
         if released && may_retry {
             return Some(Grounds::Unmounted);
@@ -248,6 +296,17 @@ impl<'a> Decider<'a> {
         let exclusive = !disk.placement.options.shared;
         let mut chosen = None;
         for node in &needy {
+            match &self.course {
+                Course::Free => {}
+                Course::To(target) if target == *node => {
+                    if self.mates.iter().any(|mate| mate.holds.keys().any(|holder| holder != *node))
+                    {
+                        self.notice(node, Notice::WaitsForGroup);
+                        continue;
+                    }
+                }
+                _ => continue,
+            }
             let free = !exclusive || disk.holds.keys().all(|holder| holder == *node);
             let leaving = disk.holds.contains_key(node) && !self.keeps(node);
             if free && !leaving && self.may_retry(disk.attach_backoff.get(node)) && self.may_start()
@@ -260,6 +319,42 @@ impl<'a> Decider<'a> {
             if exclusive && disk.holds.keys().chain(chosen).any(|holder| holder != node) {
                 self.notice(node, Notice::MultiAttach);
             }
+        }
+    }
+
+    /// A holder that keeps the disk may need an attach, which sends no write, to learn its device.
+    fn learn_devices(&mut self) {
+        let disk = self.disk;
+        for (node, hold) in &disk.holds {
+            let lacks_device = hold.is_shown_attached && hold.attachment.is_none();
+            if lacks_device
+                && self.keeps(node)
+                && self.standing(node).takes_disks()
+                && self.may_retry(disk.attach_backoff.get(node))
+                && self.may_start()
+            {
+                self.decision.steps.push(Step::Attach(node.clone()));
+            }
+        }
+    }
+
+    /// Rule 13.
+    fn check_target(&mut self, node: &InstanceId) {
+        let disk = self.disk;
+        let target = disk.targets.get(node);
+        if disk.holds.contains_key(node)
+            || disk.operation.is_some()
+            || target.is_some_and(|it| it.running.is_some())
+        {
+            return;
+        }
+        let is_due = match target.map(|target| (target.backoff.as_ref(), target.confirmed)) {
+            Some((None, Some(confirmed))) => self.is_due(confirmed + CHECK_AGAIN),
+            Some((backoff, _)) => self.may_retry(backoff),
+            None => true,
+        };
+        if is_due {
+            self.decision.steps.push(Step::CheckTarget(node.clone()));
         }
     }
 

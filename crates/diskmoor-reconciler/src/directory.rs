@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem::take};
 
 use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Result, VolumeProvider};
 
-use crate::{Event, EventKind, input::Input};
+use crate::{DiskProgress, Event, EventKind, Placement, input::Input};
 
 /// Spellings in both directions, for one kind of ID.
 #[derive(Debug)]
@@ -52,6 +52,7 @@ pub(crate) enum Subject {
     Node(InstanceId),
     Report(InstanceId),
     Disk(DiskId),
+    Group(Vec<DiskId>),
 }
 
 impl Subject {
@@ -60,6 +61,15 @@ impl Subject {
             Input::Node(node, _) => Self::Node(node.clone()),
             Input::Report(node, _) => Self::Report(node.clone()),
             Input::Disk(disk, _) => Self::Disk(disk.clone()),
+            Input::Group(disks, _) => Self::Group(disks.clone()),
+        }
+    }
+
+    pub(crate) fn disks(&self) -> &[DiskId] {
+        match self {
+            Self::Disk(disk) => std::slice::from_ref(disk),
+            Self::Group(disks) => disks,
+            Self::Node(_) | Self::Report(_) => &[],
         }
     }
 
@@ -68,7 +78,7 @@ impl Subject {
             Self::Node(node) | Self::Report(node) => {
                 Event { disk: None, node: Some(node.clone()), kind }
             }
-            Self::Disk(disk) => Event { disk: Some(disk.clone()), node: None, kind },
+            _ => Event { disk: self.disks().first().cloned(), node: None, kind },
         }
     }
 }
@@ -91,14 +101,17 @@ impl Directory {
                     placement.nodes = placement.nodes.iter().map(node).collect::<Option<_>>()?;
                 }
             }
+            Input::Group(ids, placement) => {
+                *ids = ids.iter().map(disk).collect::<Option<_>>()?;
+                placement.nodes = placement.nodes.iter().map(node).collect::<Option<_>>()?;
+            }
         }
         Some(input)
     }
 
-    /// The resolved ID of the disk that `subject` is about, if it is known.
-    pub(crate) fn known_disk(&self, subject: &Subject) -> Option<DiskId> {
-        let Subject::Disk(disk) = subject else { return None };
-        self.disks.resolved.get(disk).cloned()
+    /// The resolved ID of the disk that the caller names so, if it is known.
+    pub(crate) fn known_disk(&self, spelling: &DiskId) -> Option<&DiskId> {
+        self.disks.resolved.get(spelling)
     }
 
     /// The resolved ID of the node that the caller names so, if it is known.
@@ -111,6 +124,12 @@ impl Directory {
         match (subject, resolved) {
             (Subject::Node(spelling), Input::Node(id, Some(_))) => self.nodes.insert(spelling, id),
             (Subject::Disk(spelling), Input::Disk(id, Some(_))) => self.disks.insert(spelling, id),
+            (Subject::Group(spellings), Input::Group(ids, _)) => {
+                spellings
+                    .iter()
+                    .zip(ids)
+                    .for_each(|(spelling, id)| self.disks.insert(spelling, id));
+            }
             (_, Input::Disk(id, None)) => self.disks.remove(id),
             _ => {}
         }
@@ -118,6 +137,23 @@ impl Directory {
 
     pub(crate) fn drop_node(&mut self, resolved: &InstanceId) {
         self.nodes.remove(resolved);
+    }
+
+    /// Puts a disk's ID and its progress in the caller's spellings.
+    pub(crate) fn spell_progress(
+        &self,
+        mut disk: DiskId,
+        mut progress: DiskProgress,
+    ) -> (DiskId, DiskProgress) {
+        self.disks.spell(&mut disk);
+        for nodes in [&mut progress.wanted_on, &mut progress.holders, &mut progress.published_on] {
+            for mut node in take(nodes) {
+                self.nodes.spell(&mut node);
+                nodes.insert(node);
+            }
+        }
+        progress.reasons = progress.reasons.into_iter().map(|event| self.spell(event)).collect();
+        (disk, progress)
     }
 
     /// Puts `event` in the caller's spellings.
@@ -140,11 +176,11 @@ impl Directory {
     }
 }
 
-/// Has the provider resolve the IDs of `input`, but for its disk if that is `known`.
+/// Has the provider resolve the IDs of `input`, but for those of its disks that are `known`.
 pub(crate) async fn resolve(
     provider: &dyn VolumeProvider,
     mut input: Input,
-    known: Option<DiskId>,
+    known: BTreeMap<DiskId, DiskId>,
 ) -> Result<Input> {
     match &mut input {
         Input::Node(id, _) => *id = provider.resolve_instance(id).await?,
@@ -156,20 +192,35 @@ pub(crate) async fn resolve(
             }
         }
         Input::Disk(id, placement) => {
-            let mut context = None;
-            if let Some(placement) = placement {
-                for node in take(&mut placement.nodes) {
-                    placement.nodes.insert(provider.resolve_instance(&node).await?);
-                }
-                context = placement.nodes.first();
-            }
-            *id = match known {
-                Some(known) => known,
-                None => provider.resolve_disk(id, context).await?,
-            };
+            resolve_placed(provider, std::slice::from_mut(id), placement.as_mut(), &known).await?;
+        }
+        Input::Group(ids, placement) => {
+            resolve_placed(provider, ids, Some(placement), &known).await?
         }
     }
     Ok(input)
+}
+
+async fn resolve_placed(
+    provider: &dyn VolumeProvider,
+    disks: &mut [DiskId],
+    placement: Option<&mut Placement>,
+    known: &BTreeMap<DiskId, DiskId>,
+) -> Result<()> {
+    let mut context = None;
+    if let Some(placement) = placement {
+        for node in take(&mut placement.nodes) {
+            placement.nodes.insert(provider.resolve_instance(&node).await?);
+        }
+        context = placement.nodes.first();
+    }
+    for disk in disks {
+        *disk = match known.get(disk) {
+            Some(known) => known.clone(),
+            None => provider.resolve_disk(disk, context).await?,
+        };
+    }
+    Ok(())
 }
 
 /// `None` for a disk that cannot be one of ours. That counts as unused, so it needs proof: a wrong

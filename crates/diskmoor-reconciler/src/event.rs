@@ -18,6 +18,11 @@ pub struct Event {
 
 /// What happened.
 #[derive(Clone, Debug)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum EventKind {
     /// The node has a new list of disks that it may mount. Pass it on.
@@ -69,10 +74,19 @@ pub enum EventKind {
     FenceLacksMajority,
     /// The node is not powered off, because as many nodes are fenced as the policy allows.
     FenceLimitReached,
+    /// The node cannot take the disk, which leaves no holder for it until a later check succeeds.
+    TargetRefused(Error),
+    /// The disk is not attached to the node, or not published there, until the rest of its group is ready.
+    WaitsForGroup,
 }
 
 /// Why a detach may go ahead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
 #[non_exhaustive]
 pub enum Grounds {
     /// The disk is known to be unmounted.
@@ -116,9 +130,20 @@ pub struct Publication {
     pub disks: BTreeMap<DiskId, Attachment>,
 }
 
+impl Publication {
+    /// A publication, for testing a node's agent.
+    pub fn new(
+        revision: impl Into<Revision>,
+        disks: impl IntoIterator<Item = (DiskId, Attachment)>,
+    ) -> Self {
+        Self { revision: revision.into(), disks: disks.into_iter().collect() }
+    }
+}
+
 /// Names one [`Publication`]. It converts to and from a number below 2<sup>53</sup>, to cross any
 /// wire. One from another run of the reconciler counts as no report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
 pub struct Revision(pub(crate) u64);
 
 impl From<u64> for Revision {
@@ -155,6 +180,11 @@ impl fmt::Display for Event {
 }
 
 impl Event {
+    /// An event, for testing code that handles them.
+    pub fn new(disk: Option<DiskId>, node: Option<InstanceId>, kind: EventKind) -> Self {
+        Self { disk, node, kind }
+    }
+
     fn write_sentence(&self, f: &mut impl fmt::Write) -> fmt::Result {
         let disk = self.disk.as_ref().map_or("its disks", DiskId::as_str);
         let node = self.node.as_ref().map_or("its nodes", InstanceId::as_str);
@@ -207,8 +237,17 @@ impl Event {
             EventKind::FenceLimitReached => {
                 write!(f, "{node} is not powered off, as the limit of fenced nodes is reached")
             }
+            EventKind::TargetRefused(error) => {
+                write!(f, "{disk} cannot go to {node} for now: {error}")
+            }
+            EventKind::WaitsForGroup => {
+                write!(f, "{disk} waits for the rest of its group, which goes to {node}")
+            }
             EventKind::ReadFailed(error) => match (&self.disk, &self.node) {
-                (Some(_), _) => write!(f, "cannot read {disk}: {error}"),
+                (Some(_), Some(_)) => {
+                    write!(f, "cannot tell whether {disk} can go to {node}: {error}")
+                }
+                (Some(_), None) => write!(f, "cannot read {disk}: {error}"),
                 (None, _) => write!(f, "cannot read {node}: {error}"),
             },
         }

@@ -1,10 +1,11 @@
 //! What the caller tells the reconciler.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use diskmoor_core::{AttachOptions, DiskId, InstanceId};
+use tokio::sync::oneshot;
 
-use crate::Revision;
+use crate::{DiskProgress, Revision};
 
 /// What the caller knows of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,4 +88,38 @@ pub(crate) enum Input {
     Node(InstanceId, Option<Node>),
     Report(InstanceId, Report),
     Disk(DiskId, Option<Placement>),
+    Group(Vec<DiskId>, Placement),
+}
+
+impl Input {
+    /// The disks whose placement it sets or removes.
+    pub(crate) fn disks(&self) -> &[DiskId] {
+        match self {
+            Self::Disk(disk, _) => std::slice::from_ref(disk),
+            Self::Group(disks, _) => disks,
+            Self::Node(..) | Self::Report(..) => &[],
+        }
+    }
+
+    pub(crate) fn placement(&self) -> Option<&Placement> {
+        match self {
+            Self::Disk(_, placement) => placement.as_ref(),
+            Self::Group(_, placement) => Some(placement),
+            Self::Node(..) | Self::Report(..) => None,
+        }
+    }
+}
+
+/// What a handle sends.
+#[derive(Debug)]
+pub(crate) enum Message {
+    Input(Input),
+    Question(Question),
+}
+
+/// Where this disk stands, or every disk.
+#[derive(Debug)]
+pub(crate) struct Question {
+    pub(crate) disk: Option<DiskId>,
+    pub(crate) answer: oneshot::Sender<BTreeMap<DiskId, DiskProgress>>,
 }

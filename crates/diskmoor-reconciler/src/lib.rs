@@ -2,7 +2,7 @@
 //!
 //! Tell a [`Reconciler`] which disks you manage, where each is wanted and what each node reports.
 //! It brings the cloud there, touches no other disk, and says what it does in [`Event`]s. [`Move`]
-//! does a single failover by the same rules.
+//! does a single failover by the same rules, and [`GroupMove`] one of several disks.
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -36,25 +36,37 @@
 //! 11. Every decision and failure is an event with its reason.
 //! 12. An unhealthy node is powered off only under [`Policy::fence_after`], while most other nodes
 //!     are healthy, and never once it has been removed. Its disks then leave by rule 4.
+//! 13. An exclusive disk is withdrawn for another node's sake only while the cloud says that such a
+//!     node could take it.
+//! 14. The disks of a [group](Handle::want_group) go to one node, and are first published together.
+//!
+//! The feature `serde` makes publications, events and progress serialisable.
 
+mod course;
 mod decide;
 mod directory;
 mod event;
 mod fence;
+mod group_move;
 mod handle;
 mod input;
 mod one_move;
 mod planner;
 mod policy;
+mod progress;
 mod reconciler;
 #[cfg(test)]
 mod simulation;
 mod state;
 mod survey;
+#[cfg(feature = "serde")]
+mod versioned;
 
 pub use event::{Event, EventKind, Grounds, Publication, Revision};
+pub use group_move::GroupMove;
 pub use handle::Handle;
 pub use input::{Node, Placement};
 pub use one_move::{Move, MoveOptions, Moved};
 pub use policy::Policy;
+pub use progress::{DiskProgress, Stage};
 pub use reconciler::Reconciler;

@@ -3,7 +3,7 @@
 use std::slice::from_ref;
 
 use diskmoor_core::{
-    AttachOptions, Attachment, DetachOptions, DiskId, Error, ErrorKind, InstanceId,
+    AttachOptions, AttachState, Attachment, DetachOptions, DiskId, Error, ErrorKind, InstanceId,
     PowerOffOptions, PowerState, Presence, Result, VolumeProvider,
 };
 
@@ -71,7 +71,16 @@ impl Move {
         let to = provider.resolve_instance(to).await?;
         let refuse = |error: Error| error.with_context(format!("cannot move {disk} to {to}"));
         provider.check_attach(&to, &disk, &options.attach).await.map_err(refuse)?;
-        let from = match other_holder(provider, &disk, &to).await.map_err(refuse)? {
+        let (holder, is_on_target) = other_holder(provider, &disk, &to).await.map_err(refuse)?;
+        let from = match holder {
+            // Two instances that share a disk on purpose are no reason to power one off.
+            Some(holder)
+                if is_on_target
+                    && !options.unmounted
+                    && !provider.power_state(&holder).await?.is_stopped_or_gone() =>
+            {
+                return Err(refuse(shared_by([holder, to.clone()].into())));
+            }
             Some(holder) => {
                 let grounds = grounds(provider, &disk, &holder, options).await.map_err(refuse)?;
                 Some((holder, grounds))
@@ -103,29 +112,48 @@ impl Move {
     /// Powers the holder off if the plan says so, detaches, and then attaches. A holder that has
     /// been started again keeps the disk, and the result is a [`Conflict`](ErrorKind::Conflict).
     pub async fn run(&self, provider: &dyn VolumeProvider) -> Result<Moved> {
+        if self.fences() {
+            self.check_target_again(provider).await?;
+        }
+        self.free(provider).await?;
+        self.arrive(provider).await
+    }
+
+    pub(crate) fn fences(&self) -> bool {
+        matches!(self.from, Some((_, Grounds::Fenced)))
+    }
+
+    /// A plan can be old, and no machine should be lost for a move that cannot end.
+    pub(crate) async fn check_target_again(&self, provider: &dyn VolumeProvider) -> Result<()> {
+        provider.check_attach(&self.to, &self.disk, &self.attach).await?;
+        check_reachable(provider, &self.to).await
+    }
+
+    /// Takes the disk off its holder, if it has one.
+    pub(crate) async fn free(&self, provider: &dyn VolumeProvider) -> Result<()> {
+        let Some((holder, grounds)) = &self.from else { return Ok(()) };
+        if self.fences() {
+            fence(provider, holder, from_ref(&self.disk), &self.power_off).await?;
+        }
+        let options = DetachOptions::default().only_if_stopped(grounds.is_failover());
+        provider.detach(holder, &self.disk, &options).await.map_err(|error| match self.fences() {
+            true => error.with_context(format!("{holder} was powered off")),
+            false => error,
+        })
+    }
+
+    /// Attaches the disk, which has been freed.
+    pub(crate) async fn arrive(&self, provider: &dyn VolumeProvider) -> Result<Moved> {
         let attach = provider.attach(&self.to, &self.disk, &self.attach);
         let Some((holder, grounds)) = &self.from else {
             return Ok(Moved { attachment: attach.await?, holder_started: false });
         };
-        let options = DetachOptions::default().only_if_stopped(grounds.is_failover());
-        let is_fenced = *grounds == Grounds::Fenced;
-        if is_fenced {
-            // A plan can be old, and no machine should be lost for a move that cannot end.
-            provider.check_attach(&self.to, &self.disk, &self.attach).await?;
-            check_reachable(provider, &self.to).await?;
-            fence(provider, holder, from_ref(&self.disk), &self.power_off).await?;
-        }
-        provider.detach(holder, &self.disk, &options).await.map_err(|error| match is_fenced {
-            true => error.with_context(format!("{holder} was powered off")),
-            false => error,
-        })?;
-
         let aftercheck = async {
             grounds.is_failover() && provider.power_state(holder).await.is_ok_and(has_started)
         };
         let (attachment, holder_started) = futures::join!(attach, aftercheck);
         let half_done = |error: Error| {
-            let fenced = if is_fenced { ", which was powered off" } else { "" };
+            let fenced = if self.fences() { ", which was powered off" } else { "" };
             let text = format!("the disk has left {holder}{fenced}");
             error.with_context(text).with_may_have_happened(true)
         };
@@ -149,7 +177,10 @@ pub(crate) fn has_started(power: Presence<PowerState>) -> bool {
 }
 
 /// Some clouds attach a disk to a machine on a lost host, from which no fence could take it back.
-async fn check_reachable(provider: &dyn VolumeProvider, target: &InstanceId) -> Result<()> {
+pub(crate) async fn check_reachable(
+    provider: &dyn VolumeProvider,
+    target: &InstanceId,
+) -> Result<()> {
     if provider.power_state(target).await? == Presence::Present(PowerState::Unknown) {
         let text = format!("the power of {target} is unknown, as on a lost host");
         return Err(Error::new(ErrorKind::Unavailable, text));
@@ -161,22 +192,29 @@ fn conflict(text: String, holders: impl IntoIterator<Item = InstanceId>) -> Erro
     Error::new(ErrorKind::Conflict, text).with_holders(holders)
 }
 
+/// The one holder besides `to`, if there is one, and whether `to` holds the disk too.
 async fn other_holder(
     provider: &dyn VolumeProvider,
     disk: &DiskId,
     to: &InstanceId,
-) -> Result<Option<InstanceId>> {
+) -> Result<(Option<InstanceId>, bool)> {
     let mut statuses = provider.inspect_disks(from_ref(disk)).await;
     let Presence::Present(mut status) = statuses.remove(disk).ok_or_else(unanswered)?? else {
         return Err(Error::new(ErrorKind::DiskNotFound, "the disk does not exist"));
     };
-    status.holders.remove(to);
+    let is_on_target = status.holders.remove(to) == Some(AttachState::Attached);
     if status.holders.len() > 1 {
-        let names = joined(status.holders.keys());
-        let text = format!("it is shared by {names}; detach it from the one that should lose it");
-        return Err(conflict(text, status.holders.into_keys()));
+        return Err(shared_by(status.holders.into_keys().collect()));
     }
-    Ok(status.holders.into_keys().next())
+    Ok((status.holders.into_keys().next(), is_on_target))
+}
+
+fn shared_by(holders: Vec<InstanceId>) -> Error {
+    let names = joined(&holders);
+    conflict(
+        format!("it is shared by {names}; detach it from the one that should lose it"),
+        holders,
+    )
 }
 
 async fn grounds(

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use diskmoor_core::{ErrorKind, InstanceId, Result, VolumeProvider};
+use diskmoor_core::{DiskId, ErrorKind, InstanceId, Result, VolumeProvider};
 use futures::{
     FutureExt, StreamExt,
     future::{AbortHandle, BoxFuture, abortable},
@@ -19,10 +19,11 @@ use tokio::{
 };
 
 use crate::{
-    Event, EventKind, Handle, Policy,
+    DiskProgress, Event, EventKind, Handle, Policy, Stage,
     directory::{Directory, Subject, resolve},
     fence::fence,
-    input::Input,
+    input::{Input, Message, Question},
+    one_move::check_reachable,
     planner::{Action, Answer, Planner},
     state::{Backoff, WantedOn},
     survey::survey,
@@ -40,7 +41,7 @@ const PATIENCE_PER_ITEM: Duration = Duration::from_millis(1);
 pub struct Reconciler {
     provider: Arc<dyn VolumeProvider>,
     policy: Policy,
-    inputs: mpsc::UnboundedReceiver<Input>,
+    inputs: mpsc::UnboundedReceiver<Message>,
 }
 
 impl Reconciler {
@@ -67,15 +68,20 @@ impl Reconciler {
             work: FuturesUnordered::new(),
             operations: BTreeMap::new(),
             resolving: BTreeMap::new(),
+            unresolved_disks: BTreeMap::new(),
             first_disks: BTreeMap::new(),
+            questions: Vec::new(),
             on_event: &mut on_event,
         };
-        while let Ok(input) = self.inputs.try_recv() {
-            if let Input::Disk(_, placement) = &input {
-                let nodes = placement.iter().flat_map(|placement| placement.nodes.clone());
-                running.first_disks.insert(Subject::of(&input), nodes.collect());
+        while let Ok(message) = self.inputs.try_recv() {
+            if let Message::Input(input) = &message {
+                let nodes =
+                    Vec::from_iter(input.placement().into_iter().flat_map(|it| it.nodes.clone()));
+                running
+                    .first_disks
+                    .extend(input.disks().iter().map(|disk| (disk.clone(), nodes.clone())));
             }
-            running.take_input(input);
+            running.take_message(message);
         }
         running.finish_first_look_ups().await;
 
@@ -89,7 +95,7 @@ impl Reconciler {
                 Some(done) = running.work.next() => running.take_done(done),
                 () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
             }
-            inputs.drain(..).for_each(|input| running.take_input(input));
+            inputs.drain(..).for_each(|message| running.take_message(message));
             // Whichever woke the loop, so that a flood of inputs cannot starve the work.
             running.take_finished_work().await;
         }
@@ -117,33 +123,65 @@ struct Running<'a> {
     operations: BTreeMap<u64, AbortHandle>,
     /// Inputs whose IDs are being looked up.
     resolving: BTreeMap<Subject, AbortHandle>,
+    /// Those inputs that place a disk, by each of their disks, and why the last look-up failed.
+    unresolved_disks: BTreeMap<DiskId, (Arc<Input>, Option<Event>)>,
     /// The disks given before the start whose first look-up has not ended, each with the nodes that
     /// want it, in the caller's spellings.
-    first_disks: BTreeMap<Subject, Vec<InstanceId>>,
+    first_disks: BTreeMap<DiskId, Vec<InstanceId>>,
+    /// Answered after the next plan.
+    questions: Vec<Question>,
     on_event: &'a mut (dyn FnMut(Event) + Send),
 }
 
 impl Running<'_> {
+    fn take_message(&mut self, message: Message) {
+        match message {
+            Message::Input(input) => self.take_input(input),
+            Message::Question(question) => self.questions.push(question),
+        }
+    }
+
     fn take_input(&mut self, input: Input) {
+        if matches!(&input, Input::Group(disks, _) if disks.is_empty()) {
+            return;
+        }
         let subject = Subject::of(&input);
-        if let Some(replaced) = self.resolving.remove(&subject) {
-            replaced.abort();
+        self.end_look_up(&subject);
+        // An earlier call's look-up must not end later and undo this one.
+        for disk in input.disks() {
+            let Some((earlier, _)) = self.unresolved_disks.get(disk).cloned() else { continue };
+            self.end_look_up(&Subject::of(&earlier));
+            if let Input::Group(mut rest, placement) = Input::clone(&earlier) {
+                rest.retain(|mate| !input.disks().contains(mate));
+                self.take_input(Input::Group(rest, placement));
+            }
         }
         match self.directory.translate(&input) {
             Some(resolved) => self.apply(&subject, resolved),
-            None => self.look_up(input, None),
+            None => self.look_up(input, None, None),
+        }
+    }
+
+    fn end_look_up(&mut self, subject: &Subject) {
+        if let Some(look_up) = self.resolving.remove(subject) {
+            look_up.abort();
+            subject.disks().iter().for_each(|disk| _ = self.unresolved_disks.remove(disk));
         }
     }
 
     fn apply(&mut self, subject: &Subject, resolved: Input) {
-        self.first_disks.remove(subject);
+        subject.disks().iter().for_each(|disk| _ = self.first_disks.remove(disk));
         self.directory.note(subject, &resolved);
         self.planner.apply(resolved, Instant::now());
     }
 
-    fn look_up(&mut self, given: Input, backoff: Option<Backoff>) {
+    fn look_up(&mut self, given: Input, backoff: Option<Backoff>, failure: Option<Event>) {
         let (provider, subject) = (Arc::clone(&self.provider), Subject::of(&given));
-        let known = self.directory.known_disk(&subject);
+        let (mut known, shared) = (BTreeMap::new(), Arc::new(given.clone()));
+        for disk in given.disks() {
+            known.extend(self.directory.known_disk(disk).map(|id| (disk.clone(), id.clone())));
+            self.unresolved_disks.insert(disk.clone(), (Arc::clone(&shared), failure.clone()));
+        }
         let handle = self.start(async move {
             if let Some(backoff) = backoff {
                 sleep_until(backoff.until).await;
@@ -185,17 +223,18 @@ impl Running<'_> {
             }
             Done::Resolved { given, backoff, result } => {
                 let subject = Subject::of(&given);
-                self.resolving.remove(&subject);
-                self.first_disks.remove(&subject);
+                self.end_look_up(&subject);
+                subject.disks().iter().for_each(|disk| _ = self.first_disks.remove(disk));
                 match result {
                     Ok(resolved) => self.apply(&subject, resolved),
                     Err(error) => {
+                        let event = subject.event(EventKind::ReadFailed(error.clone()));
                         // A malformed ID stays malformed; anything else may be put right.
                         if error.kind() != ErrorKind::InvalidInput || error.is_setup_fault() {
                             let next = Backoff::after(backoff, error.retry_after(), Instant::now());
-                            self.look_up(given, Some(next));
+                            self.look_up(given, Some(next), Some(event.clone()));
                         }
-                        (self.on_event)(subject.event(EventKind::ReadFailed(error)));
+                        (self.on_event)(event);
                     }
                 }
             }
@@ -228,6 +267,35 @@ impl Running<'_> {
         }
         output.dropped_nodes.iter().for_each(|node| self.directory.drop_node(node));
         output.actions.into_iter().for_each(|action| self.act(action));
+        for Question { disk, answer } in std::mem::take(&mut self.questions) {
+            // A caller that has left needs no answer.
+            let _ = answer.send(self.progress(disk.as_ref()));
+        }
+    }
+
+    /// Where `only` stands, or every disk, in the caller's spellings.
+    fn progress(&self, only: Option<&DiskId>) -> BTreeMap<DiskId, DiskProgress> {
+        let (known, unresolved): (Vec<_>, Vec<_>) = match only {
+            Some(disk) => (
+                Vec::from_iter(self.directory.known_disk(disk)),
+                Vec::from_iter(self.unresolved_disks.get_key_value(disk)),
+            ),
+            None => (self.planner.disk_ids().collect(), self.unresolved_disks.iter().collect()),
+        };
+        let spelt = |id: &DiskId| {
+            Some(self.directory.spell_progress(id.clone(), self.planner.progress(id)?))
+        };
+        let mut answers: BTreeMap<_, _> = known.into_iter().filter_map(spelt).collect();
+        for (disk, (input, failure)) in unresolved {
+            let earlier = answers.remove(disk).map(|it| (it.holders, it.published_on));
+            let Some(placement) = input.placement() else { continue };
+            let (holders, published_on) = earlier.unwrap_or_default();
+            let (wanted_on, reasons) = (placement.nodes.clone(), Vec::from_iter(failure.clone()));
+            let progress =
+                DiskProgress { stage: Stage::Reading, wanted_on, holders, published_on, reasons };
+            answers.insert(disk.clone(), progress);
+        }
+        answers
     }
 
     fn act(&mut self, action: Action) {
@@ -246,6 +314,15 @@ impl Running<'_> {
                 let result = fence(&*provider, &node, &disks, &options).await;
                 Answer::Fence { number, node, result }
             }),
+            Action::CheckTarget { number, disk, node, options, may_fence } => {
+                self.read(async move {
+                    let mut result = provider.check_attach(&node, &disk, &options).await;
+                    if may_fence && result.is_ok() {
+                        result = check_reachable(&*provider, &node).await;
+                    }
+                    Answer::Target { number, disk, node, result }
+                })
+            }
             Action::Cancel { number } => {
                 self.operations.remove(&number).iter().for_each(AbortHandle::abort)
             }

@@ -2,13 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
 use diskmoor_core::{Attachment, DiskId, InstanceId, PowerState, Presence};
 use tokio::time::Instant;
 
-use crate::{Grounds, Node, Placement, input::Report};
+use crate::{Event, Grounds, Node, Placement, input::Report};
 
 /// How long an answer about power counts as fresh, from the time at which its request began.
 pub(crate) const FRESH: Duration = Duration::from_secs(1);
@@ -124,6 +125,14 @@ impl PowerWatch {
 #[derive(Debug, Default)]
 pub(crate) struct DiskState {
     pub(crate) placement: Placement,
+    /// Every disk of its group, itself included, if it is in one.
+    pub(crate) group: Option<Arc<[DiskId]>>,
+    /// What is known of the nodes that it may go to.
+    pub(crate) targets: BTreeMap<InstanceId, Target>,
+    /// Whether its publications wait for a check of a target, or for a read of another disk of its group.
+    pub(crate) is_undecided: bool,
+    /// The last failure that concerned it, until something succeeds or the placement changes.
+    pub(crate) last_failure: Option<Box<Event>>,
     /// Whether the cloud has told us its holders yet.
     pub(crate) learnt: bool,
     /// Every instance that holds it or may do so. Boxed, since a map of one has room for eleven.
@@ -138,6 +147,28 @@ pub(crate) struct DiskState {
     pub(crate) wake: Option<Instant>,
 }
 
+/// Whether a node could take a disk. In a group, the last of these that applies to any disk counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Verdict {
+    Fit,
+    /// The first check has not ended.
+    #[default]
+    Pending,
+    /// The check failed in a way that may pass.
+    Unknown,
+    Unfit,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Target {
+    pub(crate) verdict: Verdict,
+    /// The number of the check under way.
+    pub(crate) running: Option<u64>,
+    /// When the last check found it fit.
+    pub(crate) confirmed: Option<Instant>,
+    pub(crate) backoff: Option<Backoff>,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Hold {
     /// `None` while it is not known to be usable.
@@ -148,6 +179,8 @@ pub(crate) struct Hold {
     pub(crate) withdrawn: Option<Withdrawal>,
     /// A survey showed it attached but gave no attachment, and no attach has ended since.
     pub(crate) awaits_attachment: bool,
+    /// The last survey showed it attached, and no detach has begun since.
+    pub(crate) is_shown_attached: bool,
     pub(crate) detach_backoff: Option<Backoff>,
     /// Apart, so that a guest that would not let go cannot delay the failover after its power-off.
     pub(crate) failover_backoff: Option<Backoff>,
@@ -156,6 +189,11 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
+    /// Whether the node may have the disk mounted, or could mount it.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.attachment.is_some() || self.is_shown_attached || self.listed
+    }
+
     pub(crate) fn set_attachment(&mut self, attachment: Option<Attachment>) {
         self.read_only = attachment.as_ref().map(|found| found.read_only).or(self.read_only);
         self.attachment = attachment;
@@ -223,6 +261,7 @@ pub(crate) enum Notice {
     ForeignHolder,
     SelfManaged,
     UnknownNode,
+    WaitsForGroup,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,5 +1,4 @@
-//! Attaches disks to virtual machines, detaches them, and tells the truth about both, on AWS, GCE,
-//! Azure, OpenStack and vSphere.
+//! Attaches disks to virtual machines and detaches them, on AWS, GCE, Azure, OpenStack and vSphere.
 //!
 //! [`VolumeProvider`] is the whole interface, and its documentation is the contract.
 //! [`provider_for`] gives the provider for an ID, configured as that cloud's own tools are, and
@@ -24,6 +23,14 @@
 //! None is on by default. `aws`, `gce`, `azure`, `openstack` and `vsphere` each add one provider
 //! and a module of that name, whose own builder takes explicit credentials and reads the
 //! environment only on request. None compiles another cloud's SDK. `all` is all five.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `reconciler` | The module `reconciler`: a controller that keeps disks where you want them |
+//! | `csi` | The module `csi`: CSI's attach and detach logic, without gRPC |
+//! | `node` | The module `node`: finds an attachment's block device, and tells which instance this is |
+//! | `memory` | The module `memory`: a cloud in memory, for tests |
+//! | `serde` | `Serialize` and `Deserialize` for IDs, statuses, attachments, errors, publications and events |
 //!
 //! # Each cloud's own builder
 //!
@@ -51,11 +58,19 @@ pub use cloud::Cloud;
 pub use diskmoor_aws as aws;
 #[cfg(feature = "azure")]
 pub use diskmoor_azure as azure;
+#[cfg(feature = "memory")]
+pub use diskmoor_contract::memory;
 pub use diskmoor_core::*;
+#[cfg(feature = "csi")]
+pub use diskmoor_csi as csi;
 #[cfg(feature = "gce")]
 pub use diskmoor_gce as gce;
+#[cfg(feature = "node")]
+pub use diskmoor_node as node;
 #[cfg(feature = "openstack")]
 pub use diskmoor_openstack as openstack;
+#[cfg(feature = "reconciler")]
+pub use diskmoor_reconciler as reconciler;
 #[cfg(feature = "vsphere")]
 pub use diskmoor_vsphere as vsphere;
 pub use scopes::Scopes;

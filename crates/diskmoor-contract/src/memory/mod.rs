@@ -36,3 +36,6 @@ pub use power::PowerWrite;
 pub use rig::MemoryRig;
 pub use settings::MemorySettings;
 pub use world::{Action, Write};
+
+#[doc(no_inline)]
+pub use crate::Fault;

@@ -32,7 +32,7 @@ pub(crate) fn run_as_child() -> Option<ExitCode> {
         Result::<_>::Ok(format!("exists={exists} {gce:?}"))
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    println!("{}", runtime.block_on(ask).unwrap_or_else(|error| format!("{error} {error:?}")));
+    println!("{}", runtime.block_on(ask).unwrap_or_else(|error| format!("{error} {error:#?}")));
     Some(ExitCode::SUCCESS)
 }
 

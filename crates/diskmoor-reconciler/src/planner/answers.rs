@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use diskmoor_core::{
-    AttachState, Attachment, DiskId, Error, InstanceId, InstanceStatus, PowerState, Presence,
-    Result,
+    AttachState, Attachment, DiskId, Error, ErrorKind, InstanceId, InstanceStatus, PowerState,
+    Presence, Result,
 };
 use tokio::time::Instant;
 
@@ -12,7 +12,7 @@ use super::{Action, Planner};
 use crate::{
     Event, EventKind,
     one_move::has_started,
-    state::{Backoff, FRESH, Operation, OperationKind},
+    state::{Backoff, FRESH, Operation, OperationKind, Verdict},
     survey::{Holders, Sighting},
 };
 
@@ -24,6 +24,12 @@ pub(crate) enum Answer {
         number: u64,
         disk: DiskId,
         result: Result<Option<Attachment>>,
+    },
+    Target {
+        number: u64,
+        disk: DiskId,
+        node: InstanceId,
+        result: Result<()>,
     },
     Fence {
         number: u64,
@@ -48,10 +54,18 @@ pub(crate) enum Answer {
     Check(BTreeMap<InstanceId, Result<Presence<InstanceStatus>>>),
 }
 
+fn rules_out_target(error: &Error) -> bool {
+    use ErrorKind::{Denied, Other, Unauthenticated};
+    !error.is_retryable() && !matches!(error.kind(), Denied | Other | Unauthenticated)
+}
+
 impl Planner {
     pub(crate) fn learn(&mut self, answer: Answer, now: Instant) {
         match answer {
             Answer::Operation { number, disk, result } => self.ended(number, &disk, result, now),
+            Answer::Target { number, disk, node, result } => {
+                self.target_checked(number, &disk, &node, result, now)
+            }
             Answer::Fence { number, node, result } => self.fence_ended(number, &node, result, now),
             Answer::Power { node, asked, power } => self.power(node, power, asked, now),
             Answer::Aftercheck { disk, node, power } => match power {
@@ -81,7 +95,53 @@ impl Planner {
     }
 
     fn read_failed(&mut self, disk: Option<DiskId>, node: Option<InstanceId>, error: Error) {
-        self.output.events.push(Event { disk, node, kind: EventKind::ReadFailed(error) });
+        self.fail(Event { disk, node, kind: EventKind::ReadFailed(error) });
+    }
+
+    /// Reports a failure, and keeps it for questions about its disk.
+    fn fail(&mut self, event: Event) {
+        if let Some(disk) = event.disk.as_ref().and_then(|id| self.disks.get_mut(id)) {
+            disk.last_failure = Some(Box::new(event.clone()));
+        }
+        self.output.events.push(event);
+    }
+
+    fn target_checked(
+        &mut self,
+        number: u64,
+        id: &DiskId,
+        node: &InstanceId,
+        result: Result<()>,
+        now: Instant,
+    ) {
+        let Some(disk) = self.disks.get_mut(id) else { return };
+        let Some(target) = disk.targets.get_mut(node).filter(|it| it.running == Some(number))
+        else {
+            return;
+        };
+        self.undecided.insert(id.clone());
+        target.running = None;
+        let Err(error) = result else {
+            (target.verdict, target.confirmed, target.backoff) = (Verdict::Fit, Some(now), None);
+            disk.last_failure.take_if(|event| {
+                event.node.as_ref() == Some(node)
+                    && matches!(event.kind, EventKind::TargetRefused(_) | EventKind::ReadFailed(_))
+            });
+            return;
+        };
+        target.backoff = Some(Backoff::after(target.backoff, error.retry_after(), now));
+        // Only an answer about the node or the disk overturns an earlier one. A throttle or a bad
+        // login says nothing of either.
+        if rules_out_target(&error) {
+            target.verdict = Verdict::Unfit;
+        } else if target.verdict == Verdict::Pending {
+            target.verdict = Verdict::Unknown;
+        }
+        let (disk, node) = (Some(id.clone()), Some(node.clone()));
+        let is_refusal = rules_out_target(&error) || error.kind() == ErrorKind::Conflict;
+        let kind =
+            if is_refusal { EventKind::TargetRefused(error) } else { EventKind::ReadFailed(error) };
+        self.fail(Event { disk, node, kind });
     }
 
     fn ended(
@@ -102,9 +162,10 @@ impl Planner {
             self.touched.insert(node.clone());
         }
         if result.is_ok() {
-            disk.survey.confirmed = Some(now);
+            (disk.survey.confirmed, disk.last_failure) = (Some(now), None);
         }
-        let event = match (kind, result) {
+        let has_failed = result.is_err();
+        let kind = match (kind, result) {
             (OperationKind::Attach { .. }, Ok(attachment)) => {
                 let hold = disk.holds.entry(node.clone()).or_default();
                 hold.set_attachment(attachment);
@@ -146,7 +207,8 @@ impl Planner {
                 EventKind::DetachFailed(error)
             }
         };
-        self.output.say(id, &node, event);
+        let event = Event { disk: Some(id.clone()), node: Some(node), kind };
+        if has_failed { self.fail(event) } else { self.output.events.push(event) }
     }
 
     fn power(
@@ -189,6 +251,7 @@ impl Planner {
             }
         };
         disk.learnt = true;
+        disk.last_failure.take_if(|event| event.node.is_none());
         self.unlearnt.remove(&id);
         (disk.survey.requested, disk.survey.backoff) = (false, None);
         disk.survey.confirmed = Some(now);
@@ -208,6 +271,7 @@ impl Planner {
         }
         for (node, sighting) in holders {
             let hold = disk.holds.entry(node.clone()).or_default();
+            hold.is_shown_attached = matches!(sighting, Sighting::Attached(_));
             let attachment = match sighting {
                 Sighting::Attached(None) => {
                     hold.awaits_attachment = hold.attachment.is_none();

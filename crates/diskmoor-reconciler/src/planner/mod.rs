@@ -5,12 +5,14 @@
 
 mod answers;
 mod fencing;
+mod progress;
 mod publishing;
 mod steps;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     mem::take,
+    sync::Arc,
 };
 
 use diskmoor_core::{AttachOptions, DetachOptions, DiskId, InstanceId, PowerOffOptions};
@@ -18,6 +20,7 @@ use tokio::time::Instant;
 
 pub(crate) use answers::Answer;
 use fencing::Fencing;
+use publishing::FIRST_READS_WAIT;
 
 use crate::{
     Event, EventKind, Node, Placement, Policy,
@@ -40,6 +43,15 @@ pub(crate) enum Action {
         disk: DiskId,
         node: InstanceId,
         options: DetachOptions,
+    },
+    /// Ask whether the node could take the disk.
+    CheckTarget {
+        /// Whether a machine may be powered off for this node's sake.
+        may_fence: bool,
+        number: u64,
+        disk: DiskId,
+        node: InstanceId,
+        options: AttachOptions,
     },
     /// Power the node off, if it holds one of the disks.
     Fence {
@@ -118,6 +130,9 @@ pub(crate) struct Planner {
     removed: BTreeSet<InstanceId>,
     /// `None` once each disk that was given before the start has had one look-up.
     unresolved: Option<WantedOn>,
+    /// Until then, any node may turn out to hold a disk that was given before the start. `None` once
+    /// the holders of all those are known.
+    first_reads_until: Option<Instant>,
     to_survey: Vec<DiskId>,
     wakes: BTreeSet<(Instant, DiskId)>,
     /// `None` while a check runs, or if there are none.
@@ -144,6 +159,7 @@ impl Planner {
             unlearnt: BTreeSet::new(),
             removed: BTreeSet::new(),
             unresolved: None,
+            first_reads_until: Some(now + FIRST_READS_WAIT),
             to_survey: Vec::new(),
             wakes: BTreeSet::new(),
             fencing: Fencing::default(),
@@ -158,7 +174,13 @@ impl Planner {
         match input {
             Input::Node(id, record) => self.set_node(id, record, now),
             Input::Report(id, report) => self.report(&id, report),
-            Input::Disk(id, Some(placement)) => self.want(id, placement),
+            Input::Disk(id, Some(placement)) => self.want(id, placement, None),
+            Input::Group(ids, placement) => {
+                let group: Arc<[DiskId]> = BTreeSet::from_iter(ids).into_iter().collect();
+                for id in group.iter() {
+                    self.want(id.clone(), placement.clone(), Some(Arc::clone(&group)));
+                }
+            }
             Input::Disk(id, None) => self.forget(&id),
         }
     }
@@ -179,6 +201,13 @@ impl Planner {
             node.standing = standing;
             node.power = PowerWatch { asking: node.power.asking, ..PowerWatch::default() };
             self.undecided.extend(node.disks.iter().cloned());
+            // A node that has changed may be able to take a disk that it could not.
+            for disk in &node.disks {
+                let target = self.disks.get_mut(disk).and_then(|disk| disk.targets.get_mut(&id));
+                target
+                    .into_iter()
+                    .for_each(|target| (target.backoff, target.confirmed) = (None, None));
+            }
         }
         self.count_node(&id, (before, standing), record.is_some_and(|record| record.fenced), now);
         self.touched.insert(id);
@@ -191,17 +220,32 @@ impl Planner {
         }
     }
 
-    fn want(&mut self, id: DiskId, placement: Placement) {
+    fn want(&mut self, id: DiskId, placement: Placement, group: Option<Arc<[DiskId]>>) {
+        self.leave_group(&id);
         let disk = self.disks.entry(id.clone()).or_default();
+        disk.group = group;
         // New options may be just what a failing attach needed.
         let same_options = disk.placement.options == placement.options;
         disk.attach_backoff.retain(|node, _| same_options && placement.nodes.contains(node));
+        disk.targets.retain(|node, _| same_options && placement.nodes.contains(node));
+        disk.last_failure.take_if(|_| disk.placement != placement);
         disk.placement = placement;
         self.unlearnt.extend((!disk.learnt).then(|| id.clone()));
         self.undecided.insert(id);
     }
 
+    /// The other disks of its group stay a group.
+    fn leave_group(&mut self, id: &DiskId) {
+        let Some(group) = self.disks.get_mut(id).and_then(|disk| disk.group.take()) else { return };
+        let rest: Arc<[DiskId]> = group.iter().filter(|mate| *mate != id).cloned().collect();
+        for mate in rest.iter() {
+            self.disks.entry(mate.clone()).and_modify(|disk| disk.group = Some(Arc::clone(&rest)));
+            self.undecided.insert(mate.clone());
+        }
+    }
+
     fn forget(&mut self, id: &DiskId) {
+        self.leave_group(id);
         let Some(mut disk) = self.disks.remove(id) else { return };
         self.unlearnt.remove(id);
         self.cancel(id, &mut disk);
@@ -217,6 +261,7 @@ impl Planner {
         let (disk, node) = (self.wakes.first(), self.held_back.front());
         [disk.map(|wake| wake.0), node.map(|wake| wake.0), self.next_check, self.fencing.wake]
             .into_iter()
+            .chain([self.first_reads_until])
             .flatten()
             .min()
     }
@@ -226,10 +271,15 @@ impl Planner {
         let due = self.wakes.iter().take_while(|(at, _)| *at <= now);
         self.undecided.extend(due.map(|(_, disk)| disk.clone()));
         loop {
-            for id in take(&mut self.undecided) {
+            let mut undecided = take(&mut self.undecided);
+            let groups = undecided.iter().filter_map(|id| self.disks.get(id)?.group.as_deref());
+            undecided.extend(groups.flatten().cloned().collect::<Vec<_>>());
+            for id in undecided {
                 let Some(mut disk) = self.disks.remove(&id) else { continue };
                 self.index(&id, &mut disk);
-                let decision = decide(&id, &disk, &self.nodes, &self.policy, now);
+                let group = disk.group.as_deref().unwrap_or_default();
+                let mates: Vec<_> = group.iter().filter_map(|mate| self.disks.get(mate)).collect();
+                let decision = decide(&id, &disk, &mates, &self.nodes, &self.policy, now);
                 self.carry_out(&id, &mut disk, decision, now);
                 self.disks.insert(id, disk);
             }

@@ -8,17 +8,28 @@ use tokio::time::Instant;
 use super::Planner;
 use crate::{
     Event, EventKind, Publication, Revision,
-    state::{NodeState, Standing},
+    state::{Hold, NodeState, Standing},
 };
 
 /// After a restart, a list that lacks a mounted disk would have the node let go of it. So the first
 /// waits for all of the node's disks, but only this long once it has something to say.
 const FIRST_LIST_WAIT: Duration = Duration::from_secs(60);
 
+/// How long first publications wait for disks that are wanted elsewhere. One in a hung zone must
+/// not hold up every node for long.
+pub(super) const FIRST_READS_WAIT: Duration = Duration::from_secs(2);
+
 impl Planner {
     pub(super) fn publish(&mut self, now: Instant) {
         while let Some((_, id)) = self.held_back.pop_front_if(|(due, _)| *due <= now) {
             self.touched.insert(id);
+        }
+        if self
+            .first_reads_until
+            .take_if(|until| *until <= now || self.unlearnt.is_empty())
+            .is_some()
+        {
+            self.touched.extend(self.nodes.keys().cloned());
         }
         if self.knows_every_disk() {
             self.touched.append(&mut self.removed);
@@ -46,12 +57,18 @@ impl Planner {
     }
 
     fn knows_list_of(&self, id: &InstanceId, node: &NodeState) -> bool {
-        if self.unresolved.as_ref().is_some_and(|wanted_on| wanted_on.includes(id)) {
+        if self.first_reads_until.is_some()
+            || self.unresolved.as_ref().is_some_and(|wanted_on| wanted_on.includes(id))
+        {
             return false;
         }
         node.disks.iter().filter_map(|disk| self.disks.get(disk)).all(|disk| {
             let hold = disk.holds.get(id).filter(|hold| hold.withdrawn.is_none());
-            disk.learnt && hold.is_none_or(|hold| hold.listed || !hold.awaits_attachment)
+            let may_be_listed = |hold: &Hold| {
+                let awaits_group = disk.group.is_some() && hold.attachment.is_some();
+                hold.awaits_attachment || disk.is_undecided || awaits_group
+            };
+            disk.learnt && hold.is_none_or(|hold| hold.listed || !may_be_listed(hold))
         })
     }
 

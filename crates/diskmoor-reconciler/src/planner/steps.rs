@@ -18,8 +18,13 @@ impl Planner {
         decision: Decision,
         now: Instant,
     ) {
+        disk.targets.retain(|node, _| decision.targets.contains(node));
+        if std::mem::replace(&mut disk.is_undecided, decision.is_undecided) && !disk.is_undecided {
+            // Their first publications may have been waiting for this.
+            self.touched.extend(disk.indexed.iter().cloned());
+        }
         for step in decision.steps {
-            if !matches!(step, Step::ReadPower(_) | Step::Survey) {
+            if !matches!(step, Step::ReadPower(_) | Step::Survey | Step::CheckTarget(_)) {
                 // It changes the record, which may allow the next step.
                 self.undecided.insert(id.clone());
             }
@@ -61,6 +66,18 @@ impl Planner {
                 self.nodes.entry(id.clone()).or_default().power.asking = true;
                 self.output.actions.push(Action::ReadPower(id));
             }
+            Step::CheckTarget(node) => {
+                self.last_number += 1;
+                let (number, options) = (self.last_number, disk.placement.options.clone());
+                disk.targets.entry(node.clone()).or_default().running = Some(number);
+                self.output.actions.push(Action::CheckTarget {
+                    number,
+                    disk: id.clone(),
+                    node,
+                    options,
+                    may_fence: self.policy.fence_after.is_some(),
+                });
+            }
             Step::Survey => self.to_survey.push(id.clone()),
         }
     }
@@ -84,7 +101,8 @@ impl Planner {
 
     fn detach(&mut self, id: &DiskId, disk: &mut DiskState, node: InstanceId, grounds: Grounds) {
         let number = self.begin(disk, &node, OperationKind::Detach(grounds));
-        disk.holds.entry(node.clone()).or_default().failed_over = grounds.is_failover();
+        let hold = disk.holds.entry(node.clone()).or_default();
+        (hold.failed_over, hold.is_shown_attached) = (grounds.is_failover(), false);
         self.output.say(id, &node, EventKind::Detaching(grounds));
         let options = DetachOptions::default().only_if_stopped(grounds.is_failover());
         self.output.actions.push(Action::Detach { number, disk: id.clone(), node, options });
@@ -100,7 +118,7 @@ impl Planner {
     }
 }
 
-fn notice_event(disk: &DiskState, node: &InstanceId, notice: Notice) -> EventKind {
+pub(super) fn notice_event(disk: &DiskState, node: &InstanceId, notice: Notice) -> EventKind {
     match notice {
         Notice::MultiAttach => {
             EventKind::MultiAttach(disk.holds.keys().filter(|id| *id != node).cloned().collect())
@@ -110,5 +128,6 @@ fn notice_event(disk: &DiskState, node: &InstanceId, notice: Notice) -> EventKin
         Notice::ForeignHolder => EventKind::ForeignHolder,
         Notice::SelfManaged => EventKind::SelfManaged,
         Notice::UnknownNode => EventKind::UnknownNode,
+        Notice::WaitsForGroup => EventKind::WaitsForGroup,
     }
 }

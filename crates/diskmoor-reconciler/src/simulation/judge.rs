@@ -20,6 +20,8 @@ pub(super) struct Judge {
     pub(super) agents: Vec<Agent>,
     pub(super) exclusive: Vec<DiskId>,
     pub(super) shared: DiskId,
+    /// Those of the exclusive disks that must never be on two nodes.
+    pub(super) group: Vec<DiskId>,
     /// An instance that does its own attaching.
     pub(super) independent: InstanceId,
     pub(super) override_after: Option<Duration>,
@@ -116,6 +118,11 @@ impl Judge {
                 if let Some((_, holder)) = elsewhere {
                     let why = format!("attaching {disk} while it is still attached to {holder}");
                     self.break_invariant(why);
+                }
+                let splits =
+                    |(of, on): &(DiskId, InstanceId)| self.group.contains(of) && *on != node;
+                if self.group.contains(&disk) && self.attached.iter().any(splits) {
+                    self.break_invariant(format!("attaching {disk} to {node} splits its group"));
                 }
             }
             EventKind::Attached => {

@@ -100,6 +100,11 @@ fn it_catches_a_fence_that_ignores_a_recovery() {
 }
 
 #[test]
+fn it_catches_a_group_that_is_split() {
+    assert_caught(Mutant::IgnoresGroups, "splits its group");
+}
+
+#[test]
 fn some_seeds_fence_and_some_hold_back() {
     let logs: Vec<_> = (0..300).flat_map(|seed| run(seed, Mutant::None).0).collect();
     for words in ["is powered off", "gave up powering off", "too few other", "limit of fenced"] {

@@ -24,6 +24,8 @@ pub(super) enum Mutant {
     IgnoresARestart,
     /// Breaks rule 12, by going on with a power-off when the node is healthy again.
     IgnoresARecovery,
+    /// Breaks rule 14, by placing each disk of a group by itself.
+    IgnoresGroups,
 }
 
 impl Mutant {

@@ -49,6 +49,8 @@ pub(super) struct World {
     mutant: Mutant,
     judge: Arc<Mutex<Judge>>,
     placements: BTreeMap<DiskId, Placement>,
+    /// These disks are always placed together.
+    group: Vec<DiskId>,
     process: Option<Process>,
 }
 
@@ -84,7 +86,9 @@ impl World {
         cloud.set_power(&independent, PowerState::Stopped).unwrap();
         let managed = exclusive.iter().chain([&shared]);
         let placements = managed.map(|disk| (disk.clone(), Placement::nowhere())).collect();
+        let group = if seed.is_multiple_of(2) { exclusive[..2].to_vec() } else { Vec::new() };
         let judge = Judge {
+            group: group.clone(),
             independent,
             cloud: cloud.clone(),
             agents,
@@ -104,7 +108,8 @@ impl World {
             broken: None,
         };
         let judge = Arc::new(Mutex::new(judge));
-        let mut world = Self { chance, cloud, policy, mutant, judge, placements, process: None };
+        let mut world =
+            Self { chance, cloud, policy, mutant, judge, placements, group, process: None };
         world.start_process();
         world
     }
@@ -135,13 +140,22 @@ impl World {
             }
         }
         for (disk, placement) in &self.placements {
-            handle.want(disk, self.mutant.placement(placement));
+            self.tell(&handle, disk, placement);
         }
         let mut filter = self.mutant.event_filter(handle.clone());
         let judge = Arc::clone(&self.judge);
         let task =
             tokio::spawn(reconciler.run(move |event| judge.lock().unwrap().hear(filter(event))));
         self.process = Some(Process { provider, handle, task });
+    }
+
+    fn tell(&self, handle: &Handle, disk: &DiskId, placement: &Placement) {
+        let placement = self.mutant.placement(placement);
+        if self.group.contains(disk) && self.mutant != Mutant::IgnoresGroups {
+            handle.want_group(self.group.clone(), placement);
+        } else {
+            handle.want(disk, placement);
+        }
     }
 
     async fn crash(&mut self) {
@@ -207,8 +221,10 @@ impl World {
         self.judge().note(format_args!("want {disk} on {nodes:?}"));
         let options = AttachOptions::default().shared(disk == self.judge().shared);
         let placement = Placement::on(nodes).options(options);
-        self.handle().want(&disk, self.mutant.placement(&placement));
-        self.placements.insert(disk, placement);
+        for disk in if self.group.contains(&disk) { self.group.clone() } else { vec![disk] } {
+            self.tell(self.handle(), &disk, &placement);
+            self.placements.insert(disk, placement.clone());
+        }
     }
 
     /// The agent fetches its list, mounts, perhaps unmounts, and reports.

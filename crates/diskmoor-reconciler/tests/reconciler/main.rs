@@ -4,3 +4,4 @@
 mod fencing;
 mod moves;
 mod rules;
+mod targets;

@@ -361,10 +361,13 @@ async fn h8_a_restart_in_mid_operation_loses_nothing(rig: &Arc<dyn Rig>) -> Step
 async fn h9_errors_are_never_taken_for_gone(rig: &Arc<dyn Rig>) -> Step {
     let plane = start(rig).await?;
     let failed_reads = || plane.times(Some(A), is!(EventKind::ReadFailed(_))).len();
+    // The target passes its check first, so that only the holder's power stands in the way.
+    fail_over(&plane);
+    let is_kept = || !plane.times(Some(A), is!(EventKind::KeptBySilentNode(_))).is_empty();
+    plane.until("the wait for its power", async || Ok(is_kept().then_some(()))).await?;
     for fault in [Fault::Outage, Fault::ProxyNotFound, Fault::Deny, Fault::Throttle] {
         rig.clear_faults().await?;
         rig.inject(fault).await?;
-        fail_over(&plane);
         // The first may belong to the fault before.
         let enough = failed_reads() + 2;
         plane.until("failed reads", async || Ok((failed_reads() >= enough).then_some(()))).await?;
