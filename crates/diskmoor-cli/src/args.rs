@@ -8,13 +8,17 @@ use clap::{
 };
 use diskmoor::Cloud;
 
-use crate::{cluster::ClusterFlags, commands::Command, failure::Failure, logging::LogFormat};
+use crate::{
+    cluster::ClusterFlags, commands::Command, failure::Failure, guest::GuestFlags,
+    logging::LogFormat,
+};
 
 const AFTER_HELP: &str = "\
 The exit status is 0 whenever the question was answered, \"no\" and \"gone\" included; \
 1 for a failure; and 2 for wrong usage.
 
-Wherever an ID goes, so do name:NAME and tag:KEY=VALUE, and node/NAME, pv/NAME and pvc/NAME.
+Wherever an ID goes, so do name:NAME and tag:KEY=VALUE, and node/NAME, pv/NAME and pvc/NAME. \
+The instance `self` is this machine.
 
 Try it with no account: diskmoor demo";
 
@@ -28,6 +32,8 @@ pub(crate) struct Cli {
     pub(crate) flags: Flags,
     #[command(flatten)]
     pub(crate) cluster: ClusterFlags,
+    #[command(flatten)]
+    pub(crate) guest: GuestFlags,
 }
 
 #[derive(clap::Args)]

@@ -15,8 +15,8 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    args::Flags, cluster::ClusterFlags, failure::Failure, output, pod_secrets::PodSecrets,
-    progress::Spinner,
+    args::Flags, cluster::ClusterFlags, failure::Failure, guest::GuestFlags, output,
+    pod_secrets::PodSecrets, progress::Spinner,
 };
 
 /// The user has already waited as long as they chose to. A service that owes its changes more
@@ -26,6 +26,7 @@ const SHUTDOWN_WAIT: Duration = Duration::from_secs(1);
 pub(crate) struct Context {
     pub(crate) flags: Flags,
     pub(crate) cluster: ClusterFlags,
+    pub(crate) guest: GuestFlags,
     /// Cancelled when a service is asked to stop.
     pub(crate) stop: CancellationToken,
     providers: Mutex<Vec<Arc<dyn VolumeProvider>>>,
@@ -33,10 +34,11 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(crate) fn new(flags: Flags, cluster: ClusterFlags) -> Self {
+    pub(crate) fn new(flags: Flags, cluster: ClusterFlags, guest: GuestFlags) -> Self {
         Self {
             flags,
             cluster,
+            guest,
             stop: CancellationToken::new(),
             providers: Mutex::default(),
             began_a_change: AtomicBool::new(false),

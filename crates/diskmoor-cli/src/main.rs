@@ -15,6 +15,7 @@ mod commands;
 mod context;
 mod failure;
 mod fence_agent;
+mod guest;
 mod id_list;
 mod input;
 mod layout;
@@ -65,9 +66,9 @@ fn only_logs(cli: &Cli) -> bool {
 /// Runs the command until it ends or is interrupted, then shuts its providers down.
 async fn run(cli: Cli) -> Result<(), Failure> {
     let only_logs = only_logs(&cli);
-    let Cli { flags, cluster, command } = cli;
+    let Cli { flags, cluster, guest, command } = cli;
     let mut signals = Signals::listen()?;
-    let context = Context::new(flags, cluster);
+    let context = Context::new(flags, cluster, guest);
     let stops_by_itself = command.stops_by_itself();
     let outcome = {
         let mut work = pin!(command.run(&context));

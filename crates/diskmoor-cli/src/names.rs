@@ -1,4 +1,4 @@
-//! What people write in place of an ID: `name:`, `tag:`, `node/`, `pv/` and `pvc/`.
+//! What people write in place of an ID: `self`, `name:`, `tag:`, `node/`, `pv/` and `pvc/`.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,7 +7,7 @@ use diskmoor::{
 };
 use diskmoor_kube::{Cluster, NodeSelector};
 
-use crate::{cluster, context::Context, failure::Failure};
+use crate::{cluster, context::Context, failure::Failure, guest::SELF};
 
 /// The most candidates that an error names.
 const SHOWN: usize = 5;
@@ -102,6 +102,9 @@ impl Context {
         let given = instances.iter().map(AsRef::as_ref).chain(disks.iter().map(AsRef::as_ref));
         let objects: Vec<_> = given.clone().map(Object::parse).collect();
         let mut texts: Vec<_> = given.map(str::to_owned).collect();
+        for text in texts.iter_mut().take(instances.len()).filter(|text| *text == SELF) {
+            *text = self.guest.identify().await?.instance.to_string();
+        }
         let has_object = objects.iter().any(Option::is_some);
         let cluster = if has_object { Some(self.cluster.connect().await?) } else { None };
         let builder = self.look_up_objects(&mut texts, instances.len(), cluster.clone()).await?;

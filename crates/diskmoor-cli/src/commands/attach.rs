@@ -1,15 +1,17 @@
 //! `diskmoor attach INSTANCE DISK`
 
+use std::time::Duration;
+
 use diskmoor::{AttachOptions, Attachment};
 use serde_json::{Value, json};
 
-use crate::{context::Context, failure::Failure, output};
+use crate::{args::duration, context::Context, failure::Failure, guest::SELF, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The cloud's ID, a Node's providerID, a CSI node ID or a self link
+    /// The cloud's ID, a Node's providerID, a CSI node ID, a self link, or `self` for this machine
     instance: String,
-    /// The cloud's ID, a CSI volume handle or a self link
+    /// The cloud's ID, a CSI volume handle, a self link, name:NAME or tag:KEY=VALUE
     disk: String,
     /// Have the cloud refuse writes; fails where it cannot
     #[arg(long)]
@@ -20,6 +22,12 @@ pub(crate) struct Args {
     /// A setting of this cloud's own, such as cachingMode=None on Azure
     #[arg(long = "setting", value_name = "NAME=VALUE", value_parser = setting)]
     settings: Vec<(String, String)>,
+    /// Wait for the disk's block device on this machine, check it, and print only its path
+    #[arg(long)]
+    wait_device: bool,
+    /// How long to wait for the device after the attach
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration, requires = "wait_device")]
+    device_timeout: Duration,
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
@@ -31,9 +39,24 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
     let (provider, instance, disk) = context.pair(&args.instance, &args.disk).await?;
     let mut options = AttachOptions::default().read_only(args.read_only).shared(args.shared);
     options.settings.extend(args.settings);
+    if args.wait_device && args.instance != SELF {
+        context.guest.confirm(&instance, &*provider).await?;
+    }
 
     let spinner = context.begin_change(&format!("Attaching {disk} to {instance}"));
     let attachment = provider.attach(&instance, &disk, &options).await?;
+    if args.wait_device {
+        let found = context.guest.guest().wait_for_device(&attachment, args.device_timeout).await;
+        drop(spinner);
+        let device = found.map_err(|error| {
+            let text = format!("{disk} remains attached to {instance}");
+            error.with_context(text).with_may_have_happened(true)
+        })?;
+        let (mut answer, path) = (attachment_json(&attachment), device.path.display().to_string());
+        answer["device"] = path.as_str().into();
+        answer["evidence"] = device.evidence.as_str().into();
+        return context.answer(answer, output::lines([path]));
+    }
     let mode = if attachment.read_only { ", read-only" } else { "" };
     let mut lines = vec![format!("{disk} is attached to {instance}{mode} ({})", spinner.finish())];
     for (position, path) in attachment.device_paths.iter().enumerate() {

@@ -21,6 +21,7 @@ mod power;
 mod sim;
 mod start;
 pub(crate) mod stop;
+mod this_machine;
 mod why;
 
 use crate::{context::Context, failure::Failure};
@@ -35,6 +36,9 @@ pub(crate) enum Command {
     Attached(attached::Args),
     /// Attach a disk, and wait until it is usable
     Attach(attach::Args),
+    /// Print the instance ID of this machine
+    #[command(name = "self")]
+    ThisMachine,
     /// Detach a disk, and wait until the instance no longer holds it
     Detach(detach::Args),
     /// Power an instance off without asking its guest, and wait until it cannot write
@@ -47,7 +51,7 @@ pub(crate) enum Command {
     List(list::Args),
     /// Show a disk's state, who holds it, and the next safe command
     Disk(disk::Args),
-    /// Move a disk from a stopped, deleted or fenced instance to another
+    /// Move disks from a stopped, deleted or fenced instance to another
     Move(move_disk::Args),
     /// Free the volumes of Kubernetes Nodes whose machines are off
     Failover(failover::Args),
@@ -79,6 +83,7 @@ impl Command {
             Self::Power(args) => power::run(args, context).await,
             Self::Attached(args) => attached::run(args, context).await,
             Self::Attach(args) => attach::run(args, context).await,
+            Self::ThisMachine => this_machine::run(context).await,
             Self::Detach(args) => detach::run(args, context).await,
             Self::Stop(args) => stop::run(args, context).await,
             Self::Start(args) => start::run(args, context).await,

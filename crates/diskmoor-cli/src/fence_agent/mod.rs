@@ -31,7 +31,7 @@ pub(crate) fn main() -> ExitCode {
         let Some(Parameters { request, flags }) = parameters else { return Ok(ExitCode::SUCCESS) };
         logging::start(flags.log_format, flags.verbose, false);
         crate::block_on(async {
-            let context = Context::new(flags, ClusterFlags::default());
+            let context = Context::new(flags, ClusterFlags::default(), Default::default());
             let outcome = run(&request, &context).await;
             let unsettled = context.shut_down().await;
             outcome.map_err(|failure| failure.with_unsettled(unsettled))

@@ -10,12 +10,14 @@ mod detach;
 mod every_cloud;
 mod fence_agent;
 mod fleet;
+mod group_move;
 mod input;
 mod logs;
 mod power;
 mod secrets;
 mod sim;
 mod simulated;
+mod this_machine;
 mod usage;
 
 fn diskmoor() -> diskmoor_tests::Diskmoor {

@@ -1,0 +1,15 @@
+//! `diskmoor self`
+
+use serde_json::json;
+
+use crate::{context::Context, failure::Failure, output};
+
+pub(crate) async fn run(context: &Context) -> Result<(), Failure> {
+    let identity = context.guest.identify().await?;
+    let answer = json!({
+        "provider": identity.cloud,
+        "instance": identity.instance.as_str(),
+        "source": identity.source.as_str(),
+    });
+    context.answer(answer, output::lines([identity.instance.to_string()]))
+}
