@@ -14,12 +14,28 @@ const CLOUDS: [(&str, &[&str]); 5] = [
     ("openstack", &["diskmoor-openstack", "osauth"]),
     ("vsphere", &["diskmoor-vsphere"]),
 ];
+/// The same for the other features of `diskmoor`.
+const PARTS: [(&str, &[&str]); 4] = [
+    ("reconciler", &["diskmoor-reconciler"]),
+    ("csi", &["diskmoor-csi"]),
+    ("node", &["diskmoor-node"]),
+    ("memory", &["diskmoor-contract"]),
+];
 /// The same for the feature `server` of `diskmoor-csi`.
 const CSI: [(&str, &[&str]); 1] = [("server", &["tonic", "prost", "hyper"])];
 
 /// Checks what a user of the packages would get. It compiles nothing.
 pub fn run() -> Result<()> {
     features_keep_apart("diskmoor", &CLOUDS)?;
+    features_keep_apart("diskmoor", &PARTS)?;
+    for (package, feature) in [("diskmoor-node", ""), ("diskmoor", "csi")] {
+        let is_heavy = |name: &String| {
+            name.starts_with("tonic")
+                || CLOUDS.iter().flat_map(|it| it.1).any(|it| name.starts_with(it))
+        };
+        let heavy = compiled_with(package, feature)?.into_iter().find(is_heavy);
+        ensure!(heavy.is_none(), "{package} with the features [{feature}] compiles {heavy:?}");
+    }
     features_keep_apart("diskmoor-cli", &CLOUDS)?;
     features_keep_apart("diskmoor-csi", &CSI)?;
     packages_are_whole()

@@ -24,6 +24,7 @@ class Parts:
 
     program: Path
     image: Path
+    node_agent: Path
     helm: Path
     cinder: bool
     status_period: int | None
@@ -36,7 +37,7 @@ class Cluster:
         network.create()
         self.cloud = Cloud(folders, parts.program)
         self.api = Kube(folders)
-        archives = images.pack_all(folders, parts.image, parts.cinder)
+        archives = images.pack_all(folders, parts.image, parts.node_agent, parts.cinder)
         self.hypervisor = Hypervisor(folders, self.cloud, Software(archives, parts.status_period))
         # The Nodes that belong in the cluster, running or not, and the machine that may join it.
         *self.members, self.spare = self.hypervisor.machines

@@ -6,6 +6,7 @@ So two Nodes that mount one disk have separate caches and corrupt it, as real ma
 import errno
 import fcntl
 import os
+import shutil
 import stat
 import struct
 from pathlib import Path
@@ -28,9 +29,14 @@ class Drive:
         self._loop = _open_loop_device(file)
         self._device = os.fstat(self._loop).st_rdev
         self._name = Path(os.readlink(f"/proc/self/fd/{self._loop}")).name
-        # A guest sees a Cinder volume under the first 20 characters of its ID.
-        self._path = machine.devices / f"disk/by-id/virtio-{disk[:20]}"
+        self._path = machine.devices / self._name
         os.mknod(self._path, stat.S_IFBLK | 0o600, self._device)
+        # A loop device has no serial number. On virtio, a Cinder volume's is the start of its ID.
+        self._sysfs = machine.sysfs / "block" / self._name
+        (self._sysfs / "device").mkdir(parents=True)
+        for name in ("dev", "size"):
+            (self._sysfs / name).write_text(Path("/sys/block", self._name, name).read_text())
+        (self._sysfs / "serial").write_text(disk[:20])
         self.is_plugged = True
 
     @property
@@ -46,6 +52,7 @@ class Drive:
         if not self.is_plugged:
             return
         self.is_plugged = False
+        shutil.rmtree(self._sysfs)
         self._path.unlink()
         if mount_point := self.mount_point():
             folder = os.open(mount_point, os.O_RDONLY)

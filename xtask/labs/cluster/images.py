@@ -19,13 +19,13 @@ PAUSE = f"{REPOSITORY}/pause:{TAG}"
 NEXT_TAG = "next"
 
 
-def pack_all(folders: Folders, diskmoor: Path, cinder: bool) -> list[Path]:
+def pack_all(folders: Folders, diskmoor: Path, node_agent: Path, cinder: bool) -> list[Path]:
     """The archives that each Node imports."""
     built = folders.programs
     images = {
         "pause": [_system("sleep")],
         "writer": [built / "writer"],
-        "node-plugin": [built / "node-plugin", _system("mkfs.ext4")],
+        "node-plugin": [built / "node-plugin", node_agent, _system("mkfs.ext4")],
         "csi-attacher": [built / "csi-attacher"],
     }
     if cinder:

@@ -44,7 +44,7 @@ def arguments() -> argparse.Namespace:
         "run", prog="cargo xtask lab cluster --", help="install what is missing, and run"
     )
     # xtask gives these.
-    for name in ("--work", "--program", "--image", "--helm"):
+    for name in ("--work", "--program", "--image", "--node-agent", "--helm"):
         run.add_argument(name, type=full_path, required=True, help=argparse.SUPPRESS)
     for name in ("--bench", "--inside"):
         run.add_argument(name, action="store_true", help=argparse.SUPPRESS)
@@ -73,7 +73,9 @@ def run_cluster(folders: Folders, args: argparse.Namespace) -> None:
     sandbox.furnish(folders)
     driver = "the Cinder plugin" if args.cinder else "diskmoor csi"
     print(f"Starting a cluster over {driver}. Its logs go to {folders.log}", flush=True)
-    parts = Parts(args.program, args.image, args.helm, args.cinder, args.status_period)
+    parts = Parts(
+        args.program, args.image, args.node_agent, args.helm, args.cinder, args.status_period
+    )
     cluster = Cluster(folders, parts)
     try:
         cluster.settle()

@@ -79,9 +79,12 @@ class Machine:
         self._process: subprocess.Popen[bytes] | None = None
         self._cgroups: list[Path] = []
         self.devices = self._home / "dev"
+        self.sysfs = self._home / "lib/sysfs"
 
-        for folder in ("dev/pts", "dev/shm", "dev/disk/by-id", "lib/networks"):
+        for folder in ("dev/pts", "dev/shm", "lib/networks"):
             (self._home / folder).mkdir(parents=True)
+        for folder in ("block", "class/dmi/id"):
+            (self.sysfs / folder).mkdir(parents=True)
         self._logs.mkdir()
         run("cp", "--archive", *(f"/dev/{name}" for name in DEVICES), self.devices)
         (self.devices / "fd").symlink_to("/proc/self/fd")
@@ -89,7 +92,8 @@ class Machine:
         # The kubelet insists on a kernel log, and has no business with the real machine's.
         (self.devices / "kmsg").symlink_to("null")
         files = {
-            "instance-id": instance,
+            "sysfs/class/dmi/id/product_name": "OpenStack Nova",
+            "sysfs/class/dmi/id/product_uuid": instance,
             "kubelet.json": json.dumps(software.kubelet_config(instance)),
             "containerd.toml": CONTAINERD.format(pause=images.PAUSE, runtime=folders.runtime),
             "networks/pods.conf": json.dumps(self.port.pod_network()),

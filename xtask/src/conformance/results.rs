@@ -120,3 +120,18 @@ fn column(heading: String, file: &File, cases: &[&str], problems: &mut Vec<Strin
     }
     Column { heading, skips }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_of_the_first_release_opens_whole() {
+        let path = crate::support::workspace_root().join("tests/stored/0.1.0/results.json");
+        let (file, mut problems) = (read(&path).unwrap(), Vec::new());
+        let cases = ["c01_a_live_instance_exists", "c03_a_lost_host_is_unknown"];
+        let skips = column(String::new(), &file, &cases, &mut problems).skips;
+        assert_eq!((&*file.provider, &*file.backend, problems), ("mine", "memory", Vec::new()));
+        assert_eq!(skips, [(cases[1].to_owned(), "this cloud has no hosts".to_owned())].into());
+    }
+}

@@ -18,7 +18,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("zsh", "zsh/site-functions/_diskmoor"),
 ];
 
-/// Writes the program, its licence, completions and man pages, all in a folder called `top`.
+/// Writes the program, its licence, systemd unit, completions and man pages, all in a folder called `top`.
 pub(super) fn write(program: &Path, top: &str, to: &Path) -> Result<()> {
     let mut tarball = Tarball::new();
     let share = Path::new(top).join("share");
@@ -28,6 +28,9 @@ pub(super) fn write(program: &Path, top: &str, to: &Path) -> Result<()> {
         let text = read(&workspace_root().join(name))?;
         tarball.file(share.join("doc/diskmoor").join(name), READABLE, &text)?;
     }
+    let unit = "diskmoor-attach@.service";
+    let text = read(&workspace_root().join("deploy/systemd").join(unit))?;
+    tarball.file(Path::new(top).join("lib/systemd/system").join(unit), READABLE, &text)?;
     for (shell, path) in COMPLETIONS {
         let script = support::output(Command::new(program).args(["completions", shell]))? + "\n";
         tarball.file(share.join(path), READABLE, script.as_bytes())?;

@@ -26,6 +26,7 @@ pub(super) fn run(lab: &Lab) -> Result<()> {
     let mut run = script(lab, "run");
     run.arg("--work").arg(work).arg("--helm").arg(helm);
     run.arg("--program").arg(program).arg("--image").arg(image);
+    run.arg("--node-agent").arg(support::build_node_agent()?);
     run.args(lab.bench.then_some("--bench")).args(&lab.test_args);
     // The script takes this process's place, so it gets every signal and cleans up after each.
     Err(run.exec()).context("cannot run python3")

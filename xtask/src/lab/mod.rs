@@ -8,6 +8,7 @@ mod chart;
 mod cluster;
 mod csi;
 mod google;
+mod guest;
 mod kube;
 mod moto;
 mod openstack;
@@ -31,6 +32,7 @@ const LABS: &[(&str, Run)] = &[
     ("cluster", cluster::run),
     ("csi", csi::run),
     ("google", google::run),
+    ("guest", guest::run),
     ("kube", kube::run),
     ("moto", moto::run),
     ("openstack", openstack::run),

@@ -3,6 +3,7 @@
 use std::{
     env,
     io::{self, IsTerminal},
+    path::PathBuf,
     process::{Command, Stdio},
 };
 
@@ -39,6 +40,12 @@ pub fn bare_cargo(subcommand: &str) -> Command {
         }
     }
     command
+}
+
+/// Builds `diskmoor-node`'s example, and gives its path.
+pub fn build_node_agent() -> Result<PathBuf> {
+    run(cargo("build", &["diskmoor-node"]).args(["--example", "node_agent"]))?;
+    Ok(target_dir().join("debug/examples/node_agent"))
 }
 
 /// Runs `command` to its end, and fails if it does.

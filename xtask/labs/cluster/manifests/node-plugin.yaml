@@ -19,13 +19,14 @@ spec:
       containers:
         - name: node-plugin
           image: lab.invalid/node-plugin:1
-          args: [--driver-name=cinder.csi.openstack.org, --instance-id-file=/instance-id]
+          args: [--driver-name=cinder.csi.openstack.org]
           securityContext: {privileged: true}
           volumeMounts:
             - {name: kubelet, mountPath: /var/lib/kubelet, mountPropagation: Bidirectional}
-            - {name: devices, mountPath: /dev}
-            - {name: instance-id, mountPath: /instance-id}
+            - {name: devices, mountPath: /host/dev}
+            - {name: sysfs, mountPath: /host/sys}
       volumes:
         - {name: kubelet, hostPath: {path: /var/lib/kubelet}}
         - {name: devices, hostPath: {path: /dev}}
-        - {name: instance-id, hostPath: {path: /var/lib/instance-id}}
+        # The Nodes share one kernel, so the lab writes each one's DMI and block devices here.
+        - {name: sysfs, hostPath: {path: /var/lib/sysfs}}

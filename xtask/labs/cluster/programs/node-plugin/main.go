@@ -16,9 +16,8 @@ import (
 
 func main() {
 	driver := flag.String("driver-name", "", "the driver's name")
-	idFile := flag.String("instance-id-file", "", "a file that holds this machine's ID in the cloud")
 	flag.Parse()
-	id, err := os.ReadFile(*idFile)
+	id, err := ask(context.Background())
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -34,7 +33,7 @@ func main() {
 	}
 	server := grpc.NewServer(grpc.UnaryInterceptor(logCall))
 	registration.RegisterRegistrationServer(server, &registrar{driver: *driver})
-	csi.RegisterNodeServer(server, &node{id: strings.TrimSpace(string(id))})
+	csi.RegisterNodeServer(server, &node{id: strings.TrimPrefix(id, "openstack:///")})
 	log.Fatal(server.Serve(listener))
 }
 

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 )
@@ -31,9 +30,9 @@ func (n *node) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequ
 }
 
 func (n *node) NodeStageVolume(ctx context.Context, request *csi.NodeStageVolumeRequest) (*csi.NodeStageVolumeResponse, error) {
-	// A guest sees a Cinder volume under the first 20 characters of its ID.
-	device := fmt.Sprintf("/dev/disk/by-id/virtio-%.20s", request.VolumeId)
-	if err := awaitDevice(ctx, device); err != nil {
+	// A Cinder volume's serial number is its ID.
+	device, err := ask(ctx, fmt.Sprintf(`{"serial": %q}`, request.VolumeId), "60")
+	if err != nil {
 		return nil, err
 	}
 	if err := formatIfBlank(device); err != nil {
@@ -64,15 +63,12 @@ func (n *node) NodeUnpublishVolume(_ context.Context, request *csi.NodeUnpublish
 	return &csi.NodeUnpublishVolumeResponse{}, nil
 }
 
-// awaitDevice waits because a device appears a moment after the cloud says that it is attached.
-func awaitDevice(ctx context.Context, device string) error {
-	for {
-		_, err := os.Stat(device)
-		if err == nil || ctx.Err() != nil {
-			return err
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
+// ask runs diskmoor-node's example program on the Node's sys and dev, and gives its answer.
+func ask(ctx context.Context, arguments ...string) (string, error) {
+	command := exec.CommandContext(ctx, "node_agent", append([]string{"/host"}, arguments...)...)
+	command.Stderr = os.Stderr
+	answer, err := command.Output()
+	return strings.TrimSpace(string(answer)), err
 }
 
 func formatIfBlank(device string) error {
