@@ -1,6 +1,6 @@
 //! Resource IDs. Azure ignores letter case in all of an ID, so names are kept in lower case.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Result};
 use uuid::Uuid;
@@ -9,6 +9,8 @@ use crate::cloud::Cloud;
 
 /// Several times the longest real ID, whose names have at most 90 characters each.
 const LONGEST_ID: usize = 2048;
+/// Those of a scale set member's path.
+const MOST_SEGMENTS: usize = 10;
 
 const INSTANCE_FORMS: &str = "expected a node name, or /subscriptions/ID/resourceGroups/GROUP/\
     providers/Microsoft.Compute/ and then virtualMachines/NAME or \
@@ -165,7 +167,10 @@ impl DiskPath {
     }
 
     pub(crate) fn id(&self) -> DiskId {
-        self.to_string().into()
+        // Room for a usual ID at once: a fleet's list makes one for every disk.
+        let mut id = String::with_capacity(256);
+        _ = write!(id, "{self}");
+        id.into()
     }
 }
 
@@ -250,7 +255,9 @@ pub(crate) fn resource_name(text: &str) -> Result<String, String> {
     if text.ends_with('.') {
         return Err("a name cannot end with a dot".to_owned());
     }
-    Ok(text.chars().map(lower_case).collect())
+    let mut name = String::with_capacity(text.len());
+    name.extend(text.chars().map(lower_case));
+    Ok(name)
 }
 
 /// Leaves alone a letter whose lower case is several characters, which would be another name.
@@ -267,7 +274,8 @@ fn split<'a>(text: &'a str, form: &str) -> Result<(Group, Vec<&'a str>), String>
     if text.len() > LONGEST_ID {
         return Err(format!("it is longer than {LONGEST_ID} bytes"));
     }
-    let segments: Vec<_> = resource_path(text).split('/').collect();
+    let mut segments = Vec::with_capacity(MOST_SEGMENTS);
+    segments.extend(resource_path(text).split('/'));
     match segments[..] {
         [subscriptions, subscription, groups, group, providers, compute, ref rest @ ..]
             if is(subscriptions, "subscriptions")

@@ -44,8 +44,8 @@ pub(crate) async fn vms(
     let Some(VmPath { group, kind }) = wanted.first().cloned() else { return Ok(Vec::new()) };
     match kind {
         VmKind::Member { set, .. } => {
-            let found = pick(client.members(&group, &set)?, wanted, vm_path).await?;
-            Ok(believable(found.into_values()))
+            let found = pick(client.members(&group, &set)?, wanted, vm_path, believable).await?;
+            Ok(found.into_values().collect())
         }
         VmKind::Named(_) => named_vms(client, &group.subscription, wanted, with_disks).await,
     }
@@ -58,39 +58,36 @@ async fn named_vms(
     wanted: BTreeSet<VmPath>,
     with_disks: bool,
 ) -> Result<Vec<Vm>> {
-    let mut statuses = pick(client.vm_statuses(subscription)?, wanted, vm_path).await?;
+    let mut statuses = pick(client.vm_statuses(subscription)?, wanted, vm_path, Some).await?;
     if !with_disks {
-        return Ok(believable(statuses.into_values()));
+        return Ok(statuses.into_values().filter_map(believable).collect());
     }
     let mut found = Vec::new();
     for (group, wanted) in by_group(statuses.keys().cloned(), |path| &path.group) {
-        let models = pick(client.vms(&group)?, wanted, vm_path).await?;
-        found.extend(believable(models.into_iter().filter_map(|(path, mut model)| {
+        let models = pick(client.vms(&group)?, wanted, vm_path, Some).await?;
+        found.extend(models.into_iter().filter_map(|(path, mut model)| {
             model.properties.instance_view = statuses.remove(&path)?.properties.instance_view;
-            Some(model)
-        })));
+            believable(model)
+        }));
     }
     Ok(found)
 }
 
-fn believable(listed: impl Iterator<Item = wire::Vm>) -> Vec<Vm> {
-    let may_write = |vm: &Vm| {
-        matches!(vm.power, PowerState::Running | PowerState::Starting | PowerState::Stopping)
+fn believable(listed: wire::Vm) -> Option<Vm> {
+    let mut vm = Vm::new(listed).ok()?;
+    vm.is_listed = true;
+    let may_write = matches!(vm.power, PowerState::Running | PowerState::Starting | PowerState::Stopping)
             // Only direct reads can show that such a VM is not starting after all.
-            && !vm.is_off_and_updating()
-    };
-    let mut vms: Vec<_> = listed.filter_map(|vm| Vm::new(vm).ok()).filter(may_write).collect();
-    vms.iter_mut().for_each(|vm| vm.is_listed = true);
-    vms
+            && !vm.is_off_and_updating();
+    may_write.then_some(vm)
 }
 
 /// Those of `wanted`, one part of [`split_disks`], that a list shows as held.
 pub(crate) async fn disks(client: &Client, wanted: BTreeSet<DiskPath>) -> Result<Vec<Disk>> {
     let Some(group) = wanted.first().map(|path| path.group.clone()) else { return Ok(Vec::new()) };
     let path = |disk: &wire::Disk| DiskPath::parse(&disk.id).ok();
-    let found = pick(client.disks(&group)?, wanted, path).await?.into_values();
-    let disks = found.filter_map(|disk| Disk::new(disk).ok());
-    Ok(disks.filter(|disk| !disk.holders.is_empty()).collect())
+    let held = |disk| Disk::new(disk).ok().filter(|disk| !disk.holders.is_empty());
+    Ok(pick(client.disks(&group)?, wanted, path, held).await?.into_values().collect())
 }
 
 fn vm_path(vm: &wire::Vm) -> Option<VmPath> {
@@ -109,12 +106,14 @@ fn by_group<P: Ord>(
 }
 
 /// Turns pages until every wanted item is found, or until the list has cost half of what single
-/// reads would.
-async fn pick<T: DeserializeOwned, P: Ord>(
+/// reads would. Only what `keep` makes of an item outlives its page, so that the next page can
+/// reuse that memory.
+async fn pick<T: DeserializeOwned, P: Ord, Kept>(
     mut listing: Listing<'_, T>,
     mut wanted: BTreeSet<P>,
     path: fn(&T) -> Option<P>,
-) -> Result<BTreeMap<P, T>> {
+    keep: fn(T) -> Option<Kept>,
+) -> Result<BTreeMap<P, Kept>> {
     let mut found = BTreeMap::new();
     let mut pages_left = if wanted.len() < WORTH_A_LIST { 0 } else { wanted.len() / 2 };
     while pages_left > 0
@@ -122,7 +121,8 @@ async fn pick<T: DeserializeOwned, P: Ord>(
         && let Some(page) = listing.page().await?
     {
         pages_left -= 1;
-        found.extend(page.into_iter().filter_map(|item| Some((wanted.take(&path(&item)?)?, item))));
+        let picked = |item| Some((wanted.take(&path(&item)?)?, keep(item)?));
+        found.extend(page.into_iter().filter_map(picked));
     }
     Ok(found)
 }

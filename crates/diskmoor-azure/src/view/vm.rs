@@ -273,7 +273,8 @@ fn status_of(name: Option<&str>, views: &[wire::DiskView]) -> Option<Provisionin
     let is_ours = |view: &&wire::DiskView| {
         view.name.as_ref().is_some_and(|viewed| viewed.eq_ignore_ascii_case(name))
     };
-    let [view] = views.iter().filter(is_ours).collect::<Vec<_>>()[..] else { return None };
+    let mut ours = views.iter().filter(is_ours);
+    let (Some(view), None) = (ours.next(), ours.next()) else { return None };
     codes(&view.statuses, "ProvisioningState/")
         .map(Provisioning::named)
         .reduce(|worst, this| if worst == Provisioning::Succeeded { this } else { worst })
