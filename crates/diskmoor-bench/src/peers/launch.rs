@@ -71,10 +71,11 @@ impl Setup<'_> {
             self.sim.cloud().as_str(),
         ]);
         command.envs(&self.variables);
-        if self.sim.cloud() == Cloud::Azure {
+        if let Some(file) = self.variables.get("AZURE_CREDENTIAL_FILE") {
             // The upstream driver is told so too. It spares both a search of the scale sets.
-            let config = json!({ "vmType": "standard" }).to_string();
-            command.env("AZURE_CREDENTIAL_FILE", self.write("driver.json", config)?);
+            let mut config: Value = serde_json::from_slice(&fs::read(file)?)?;
+            config["vmType"] = "standard".into();
+            fs::write(file, config.to_string())?;
         }
         Ok(())
     }
