@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, future::ready, sync::Arc, time::Duration};
 
 use diskmoor_core::{Error, ErrorKind, Presence, Result};
 use diskmoor_io::expiring::ExpiringMap;
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 
 use super::{
     directory::{Directory, Leads, SharedDirectory},
@@ -39,6 +39,8 @@ pub(crate) struct Nodes {
     /// Outlives the entry in `vm_of`, for calls that resolved the name just before it expired.
     name_of: ExpiringMap<VmPath, String>,
     own_names: ExpiringMap<String, ()>,
+    /// Held while a VM is read by its name, so that a burst of calls for it shares that read.
+    look_ups: ExpiringMap<String, Arc<Mutex<()>>>,
     directory: SharedDirectory,
     /// The whole subscription's.
     wide_directory: SharedDirectory,
@@ -56,13 +58,15 @@ enum Found {
 
 impl Nodes {
     pub(crate) fn new(group: Group, has_scale_sets: bool) -> Self {
-        let (vm_of, name_of, own_names, directory, wide_directory, host_names) = Default::default();
+        let (vm_of, name_of, own_names, look_ups, directory, wide_directory, host_names) =
+            Default::default();
         Self {
             group,
             has_scale_sets,
             vm_of,
             name_of,
             own_names,
+            look_ups,
             directory,
             wide_directory,
             host_names,
@@ -87,9 +91,8 @@ impl Nodes {
                 self.remember(node, only);
                 return Ok(only.clone());
             }
-        } else if !client.vm(&self.named(node), false).await?.is_gone() {
-            self.remember(node, &self.named(node));
-            return Ok(self.named(node));
+        } else if let Some(vm) = self.read_by_name(client, node).await? {
+            return Ok(vm);
         }
         let gone = match self.search(client, node, asked).await? {
             Found::Living(vm) => return Ok(vm),
@@ -108,6 +111,20 @@ impl Nodes {
                 self.group.name
             ))),
         }
+    }
+
+    async fn read_by_name(&self, client: &Client, node: &str) -> Result<Option<VmPath>> {
+        let turn = self.look_ups.update(node.to_owned(), |it| (Arc::clone(it), DIRECTORY_KEEPS));
+        let _turn = turn.lock().await;
+        if let Some(known) = self.vm_of.get(&node.to_owned()) {
+            return Ok(Some(known));
+        }
+        let vm = self.named(node);
+        if client.vm(&vm, false).await?.is_gone() {
+            return Ok(None);
+        }
+        self.remember(node, &vm);
+        Ok(Some(vm))
     }
 
     fn shown_for(&self, node: &str, vm: &VmPath) -> Error {

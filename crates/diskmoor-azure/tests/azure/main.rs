@@ -47,6 +47,7 @@ fn main() -> ExitCode {
             no_name_that_azure_shows_for_a_living_vm_is_gone,
             a_deleted_node_whose_restored_copy_has_its_computer_name_is_not_gone,
             vm_type_standard_hides_no_scale_set_member,
+            calls_that_arrive_together_share_the_look_up_of_a_name,
             another_clouds_bare_id_is_an_error_unless_a_vm_is_named_so,
             a_flexible_member_is_found_under_its_own_set_only,
             gardeners_id_is_a_node_name_with_a_location,

@@ -247,6 +247,20 @@ pub(crate) async fn vm_type_standard_hides_no_scale_set_member() -> Step {
     Ok(())
 }
 
+pub(crate) async fn calls_that_arrive_together_share_the_look_up_of_a_name() -> Step {
+    let scene = Scene::new(STANDALONE).await?;
+    let (client, name) = (scene.client(), name_of(&scene, &scene.vm));
+    let mut file = azure_json(&client);
+    file["vmType"] = "standard".into();
+    let azure = builder_from(&file, &client)?.build().await?;
+    let before = scene.requests(Class::Read).len();
+    let found =
+        futures::future::try_join_all((0..5).map(|_| azure.resolve_instance(&name))).await?;
+    assert_eq!(found, vec![scene.vm.clone(); 5]);
+    assert_eq!(scene.requests(Class::Read).len() - before, 1);
+    Ok(())
+}
+
 pub(crate) async fn another_clouds_bare_id_is_an_error_unless_a_vm_is_named_so() -> Step {
     let scene = Scene::new(STANDALONE).await?;
     for id in [
