@@ -81,6 +81,7 @@ fn number(value: f64) -> String {
 /// Prints the rows, and fails if one misses its target. A quick run is too small for verdicts.
 pub(crate) fn conclude(mut rows: Vec<Row>, is_quick: bool, as_json: bool) -> Result<()> {
     if is_quick {
+        eprintln!("A quick run is far smaller than its rows say, so its figures mean nothing.");
         rows.iter_mut().for_each(|row| row.met = None);
     }
     print(&rows, as_json)?;

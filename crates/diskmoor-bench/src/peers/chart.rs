@@ -36,7 +36,8 @@ pub(super) fn draw(points: &[Point]) -> String {
         r#"<rect width="780" height="610" fill="white"/>"#.to_owned(),
         text(60.0, 22.0, "start", "Filled: diskmoor. Hollow: the upstream driver. Lower and further left is better."),
     ];
-    for (cloud, x) in CLOUDS.into_iter().zip([66.0, 270.0, 350.0, 440.0]) {
+    let legend = CLOUDS.into_iter().zip([66.0, 270.0, 350.0, 440.0]);
+    for (cloud, x) in legend.filter(|(cloud, _)| points.iter().any(|point| point.cloud == *cloud)) {
         let (name, colour) = name_and_colour(cloud);
         parts.extend([dot(x, 42.0, colour, colour), text(x + 10.0, 46.0, "start", name)]);
     }

@@ -8,7 +8,11 @@ mod launch;
 mod load;
 mod program;
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use diskmoor::Cloud;
@@ -33,9 +37,9 @@ const STAGGER: Duration = Duration::from_secs(2);
 
 /// Compares `diskmoor csi` with the upstream CSI drivers, on the simulator
 #[derive(Debug, clap::Parser)]
-#[command(bin_name = "cargo xtask bench peers")]
+#[command(override_usage = "cargo xtask bench peers [OPTIONS]")]
 pub(crate) struct Args {
-    /// Only these clouds: aws, gce, azure or openstack
+    /// Only this cloud: gce, azure, openstack, or aws against a model. Repeat it for several
     #[arg(long)]
     cloud: Vec<Cloud>,
     /// Tiny sizes and no verdicts, to show that every program starts and works
@@ -45,7 +49,7 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     /// Also draw time against requests, as SVG
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "quick")]
     chart: Option<PathBuf>,
     /// The folder of the upstream drivers
     #[arg(long, hide = true)]
@@ -55,9 +59,17 @@ pub(crate) struct Args {
 pub(crate) async fn main(args: Args) -> Result<()> {
     let clouds = if args.cloud.is_empty() { &CLOUDS[..] } else { &args.cloud };
     for cloud in clouds {
-        ensure!(CLOUDS.contains(cloud), "there is no upstream driver to run for {cloud}");
+        ensure!(
+            CLOUDS.contains(cloud),
+            "{cloud}'s upstream driver is not run here; `cargo xtask bench lone` has a model of it"
+        );
     }
     check_only_loopback()?;
+    let unwritable = |file: &Path| format!("cannot write {}", file.display());
+    if let Some(file) = &args.chart {
+        // Before the long run, and without emptying the last chart.
+        File::options().create(true).append(true).open(file).with_context(|| unwritable(file))?;
+    }
     eprintln!("measuring, for about {}", if args.quick { "a minute" } else { "8 minutes" });
     let compare = async |(place, cloud): (usize, &Cloud)| {
         let bench = Bench { args: &args, cloud: *cloud, place: u32::try_from(place)? };
@@ -66,8 +78,7 @@ pub(crate) async fn main(args: Args) -> Result<()> {
     let results = try_join_all(clouds.iter().enumerate().map(compare)).await?;
     let (rows, points): (Vec<_>, Vec<_>) = results.into_iter().unzip();
     let drawn = args.chart.as_ref().map(|file| {
-        std::fs::write(file, chart::draw(&points.concat()))
-            .with_context(|| format!("cannot write {}", file.display()))
+        std::fs::write(file, chart::draw(&points.concat())).with_context(|| unwritable(file))
     });
     let verdict = report::conclude(rows.into_iter().flatten().collect(), args.quick, args.json);
     drawn.unwrap_or(Ok(())).and(verdict)
