@@ -143,5 +143,6 @@ fn device_name_in(namespace: &[u8]) -> Option<String> {
     Some(fields["device_name"].as_str()?.to_owned())
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;

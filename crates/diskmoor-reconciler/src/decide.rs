@@ -95,12 +95,13 @@ impl<'a> Decider<'a> {
     /// Whether `node`, a holder, is to go on holding the disk.
     fn keeps(&self, node: &InstanceId) -> bool {
         let placement = &self.disk.placement;
-        let usable = |(node, hold): &(&InstanceId, &Box<Hold>)| {
-            hold.is_usable() && self.standing(node).is_ours()
-        };
+        let usable = self
+            .disk
+            .holds
+            .iter()
+            .filter(|(node, hold)| hold.is_usable() && self.standing(node).is_ours());
         if matches!(self.course, Course::Wait | Course::Stay)
-            && let Some((holder, _)) =
-                self.disk.holds.iter().filter(usable).min_by_key(|(_, it)| !it.listed)
+            && let Some((holder, _)) = usable.min_by_key(|(_, it)| !it.listed)
         {
             return holder == node;
         }
