@@ -1,8 +1,8 @@
 //! `diskmoor disk DISK`
 
 use diskmoor::{
-    AttachState, DiskId, DiskStatus, Error, ErrorKind, InstanceId, PowerState, Presence, Result,
-    VolumeProvider,
+    AttachState, DiskId, DiskStatus, InstanceId, PowerState, Presence, Result, VolumeProvider,
+    VolumeProviderExt,
 };
 use serde_json::{Value, json};
 
@@ -28,9 +28,7 @@ struct Holder {
 pub(crate) async fn run(Args { disk }: Args, context: &Context) -> Result<(), Failure> {
     let (provider, _, mut disks) = context.look_up(&[] as &[&str], &[disk]).await?;
     let disk = disks.remove(0);
-    let found = provider.inspect_disks(std::slice::from_ref(&disk)).await.remove(&disk);
-    let no_answer = || Error::new(ErrorKind::Other, format!("no answer for {disk}"));
-    let Presence::Present(status) = found.ok_or_else(no_answer)?? else {
+    let Presence::Present(status) = provider.inspect_disk(&disk).await? else {
         let answer = json!({ "exists": false, "state": "gone", "zones": [], "holders": [] });
         return context.answer(answer, format!("{disk} does not exist"));
     };

@@ -1,8 +1,8 @@
 //! The checks of one scope's login and permissions.
 
 use diskmoor::{
-    DiskId, Error, ErrorKind, InstanceId, ListOptions, Permission, Presence, Result, Scope,
-    VolumeProvider,
+    DiskId, Error, ErrorKind, InstanceId, ListOptions, Permission, Result, Scope, VolumeProvider,
+    VolumeProviderExt,
 };
 
 use super::check::{Check, Outcome};
@@ -147,14 +147,12 @@ pub(super) fn pin_in_file(scope: &Scope) -> Check {
 
 async fn read_instance(provider: &dyn VolumeProvider, id: &InstanceId) -> Result<String> {
     let power = provider.power_state(id).await?;
-    let found = provider.inspect_instances(std::slice::from_ref(id)).await.remove(id);
-    found.transpose()?.and_then(Presence::present).ok_or_else(|| unknown(id))?;
+    provider.inspect_instance(id).await?.present().ok_or_else(|| unknown(id))?;
     Ok(format!("{id} is {power}"))
 }
 
 async fn read_disk(provider: &dyn VolumeProvider, id: &DiskId) -> Result<String> {
-    let found = provider.inspect_disks(std::slice::from_ref(id)).await.remove(id);
-    let status = found.transpose()?.and_then(Presence::present).ok_or_else(|| unknown(id))?;
+    let status = provider.inspect_disk(id).await?.present().ok_or_else(|| unknown(id))?;
     Ok(format!("{id} is {}", status.cloud_state))
 }
 
