@@ -9,7 +9,7 @@ use crate::cloud::Cloud;
 
 /// Several times the longest real ID, whose names have at most 90 characters each.
 const LONGEST_ID: usize = 2048;
-/// Those of a scale set member's path.
+/// The number of segments in the longest kind of ID, which is a scale set member's.
 const MOST_SEGMENTS: usize = 10;
 
 const INSTANCE_FORMS: &str = "expected a node name, or /subscriptions/ID/resourceGroups/GROUP/\
