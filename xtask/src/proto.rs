@@ -34,6 +34,7 @@ fn generate() -> Result<String> {
     fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
     let descriptors = protox::compile(["csi.proto"], [workspace_root().join(PROTO_DIR)])?;
     let generator = tonic_prost_build::configure().build_client(false).emit_rerun_if_changed(false);
+    let generator = generator.codec_path("crate::server::codec::SmallCodec");
     generator.btree_map(".").out_dir(&out).compile_fds(descriptors)?;
     Ok(fs::read_to_string(out.join("csi.v1.rs"))?)
 }

@@ -1,8 +1,6 @@
 //! Providers that pass each call on to another: pointers, and the user's layers.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
-
-use async_trait::async_trait;
+use std::{collections::BTreeMap, fmt::Debug, pin::Pin, sync::Arc, time::Duration};
 
 use crate::{
     AttachOptions, Attachment, Capabilities, DetachOptions, DiskId, DiskStatus, InstanceId,
@@ -14,14 +12,36 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct LayeredProvider<L>(pub L);
 
+/// A method with the signature that `async_trait` would give it. `$body` is a future that is boxed
+/// already, so passing a call on allocates nothing.
+macro_rules! method {
+    (
+        $(#[$doc:meta])* $name:ident<$($life:lifetime),*>($($argument:ident: $type:ty),*)
+        -> $answer:ty = |$this:ident| $body:expr
+    ) => {
+        $(#[$doc])*
+        fn $name<'own, $($life,)* 'future>(
+            &'own self,
+            $($argument: $type),*
+        ) -> Pin<Box<dyn Future<Output = $answer> + Send + 'future>>
+        where
+            'own: 'future,
+            $($life: 'future,)*
+            Self: 'future,
+        {
+            let $this = self;
+            $body
+        }
+    };
+}
+
 /// Implements the trait by calling `$to::method($target, ..)`, where `$this` is `self`.
 macro_rules! forward {
     (
         $(#[$doc:meta])* [$($header:tt)*], $to:ident, |$this:ident| $target:expr,
-        $($name:ident($($argument:ident: $type:ty),*) -> $answer:ty;)*
+        $($name:ident<$($life:lifetime),*>($($argument:ident: $type:ty),*) -> $answer:ty;)*
     ) => {
         $(#[$doc])*
-        #[async_trait]
         // A method that was left to its default body would never reach the inner provider.
         #[warn(clippy::missing_trait_methods)]
         $($header)* {
@@ -35,16 +55,16 @@ macro_rules! forward {
                 $to::capabilities($target)
             }
 
-            $(async fn $name(&self, $($argument: $type),*) -> $answer {
-                let $this = self;
-                $to::$name($target, $($argument),*).await
+            $(method! {
+                $name<$($life),*>($($argument: $type),*) -> $answer
+                    = |$this| $to::$name($target, $($argument),*)
             })*
         }
     };
 }
 
 macro_rules! everything_that_forwards {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $answer:ty;)*) => {
+    ($($name:ident<$($life:lifetime),*>($($argument:ident: $type:ty),*) -> $answer:ty;)*) => {
         /// A wrapper around a provider, for logging, a guard or a test. Override the calls that you
         /// care about. Every other call goes to [`inner`](Self::inner), and so will those that later
         /// releases add.
@@ -78,7 +98,6 @@ macro_rules! everything_that_forwards {
         ///     Arc::new(LayeredProvider(NeverForce(provider)))
         /// }
         /// ```
-        #[async_trait]
         pub trait ProviderLayer: Debug + Send + Sync {
             /// The provider that gets every call which this layer does not override.
             fn inner(&self) -> &dyn VolumeProvider;
@@ -93,24 +112,23 @@ macro_rules! everything_that_forwards {
                 self.inner().capabilities()
             }
 
-            $(
+            $(method! {
                 #[doc = concat!("See [`VolumeProvider::", stringify!($name), "`].")]
-                async fn $name(&self, $($argument: $type),*) -> $answer {
-                    self.inner().$name($($argument),*).await
-                }
-            )*
+                $name<$($life),*>($($argument: $type),*) -> $answer
+                    = |this| this.inner().$name($($argument),*)
+            })*
         }
 
         forward! {
             [impl<L: ProviderLayer> VolumeProvider for LayeredProvider<L>],
             ProviderLayer, |this| &this.0,
-            $($name($($argument: $type),*) -> $answer;)*
+            $($name<$($life),*>($($argument: $type),*) -> $answer;)*
         }
 
         forward! {
             [impl<P: VolumeProvider + ?Sized> VolumeProvider for Arc<P>],
             VolumeProvider, |this| &**this,
-            $($name($($argument: $type),*) -> $answer;)*
+            $($name<$($life),*>($($argument: $type),*) -> $answer;)*
         }
 
         forward! {
@@ -118,29 +136,35 @@ macro_rules! everything_that_forwards {
             /// trait for a box of their own type.
             [impl VolumeProvider for Box<dyn VolumeProvider + '_>],
             VolumeProvider, |this| &**this,
-            $($name($($argument: $type),*) -> $answer;)*
+            $($name<$($life),*>($($argument: $type),*) -> $answer;)*
         }
     };
 }
 
 everything_that_forwards! {
-    scope() -> Result<Scope>;
-    resolve_instance(instance: &InstanceId) -> Result<InstanceId>;
-    resolve_disk(disk: &DiskId, instance: Option<&InstanceId>) -> Result<DiskId>;
-    instance_exists(instance: &InstanceId) -> Result<bool>;
-    power_state(instance: &InstanceId) -> Result<Presence<PowerState>>;
-    disks_are_attached(instance: &InstanceId, disks: &[DiskId]) -> Result<BTreeMap<DiskId, bool>>;
-    inspect_instances(instances: &[InstanceId])
+    scope<>() -> Result<Scope>;
+    resolve_instance<'i>(instance: &'i InstanceId) -> Result<InstanceId>;
+    resolve_disk<'d, 'i>(disk: &'d DiskId, instance: Option<&'i InstanceId>) -> Result<DiskId>;
+    instance_exists<'i>(instance: &'i InstanceId) -> Result<bool>;
+    power_state<'i>(instance: &'i InstanceId) -> Result<Presence<PowerState>>;
+    disks_are_attached<'i, 'd>(instance: &'i InstanceId, disks: &'d [DiskId])
+        -> Result<BTreeMap<DiskId, bool>>;
+    inspect_instances<'i>(instances: &'i [InstanceId])
         -> BTreeMap<InstanceId, Result<Presence<InstanceStatus>>>;
-    inspect_disks(disks: &[DiskId]) -> BTreeMap<DiskId, Result<Presence<DiskStatus>>>;
-    check_attach(instance: &InstanceId, disk: &DiskId, options: &AttachOptions) -> Result<()>;
-    attach(instance: &InstanceId, disk: &DiskId, options: &AttachOptions) -> Result<Attachment>;
-    detach(instance: &InstanceId, disk: &DiskId, options: &DetachOptions) -> Result<()>;
-    power_off(instance: &InstanceId, options: &PowerOffOptions) -> Result<Presence<PowerState>>;
-    power_on(instance: &InstanceId, options: &PowerOnOptions) -> Result<()>;
-    list_instances(options: &ListOptions) -> Result<Vec<ListedInstance>>;
-    list_disks(options: &ListOptions) -> Result<Vec<ListedDisk>>;
-    check_permission(permission: Permission, instance: &InstanceId, disk: &DiskId) -> Result<()>;
-    scopes_of(instance: &InstanceId) -> Result<Vec<Scope>>;
-    shutdown(timeout: Duration) -> ShutdownReport;
+    inspect_disks<'d>(disks: &'d [DiskId]) -> BTreeMap<DiskId, Result<Presence<DiskStatus>>>;
+    check_attach<'i, 'd, 'o>(instance: &'i InstanceId, disk: &'d DiskId, options: &'o AttachOptions)
+        -> Result<()>;
+    attach<'i, 'd, 'o>(instance: &'i InstanceId, disk: &'d DiskId, options: &'o AttachOptions)
+        -> Result<Attachment>;
+    detach<'i, 'd, 'o>(instance: &'i InstanceId, disk: &'d DiskId, options: &'o DetachOptions)
+        -> Result<()>;
+    power_off<'i, 'o>(instance: &'i InstanceId, options: &'o PowerOffOptions)
+        -> Result<Presence<PowerState>>;
+    power_on<'i, 'o>(instance: &'i InstanceId, options: &'o PowerOnOptions) -> Result<()>;
+    list_instances<'o>(options: &'o ListOptions) -> Result<Vec<ListedInstance>>;
+    list_disks<'o>(options: &'o ListOptions) -> Result<Vec<ListedDisk>>;
+    check_permission<'i, 'd>(permission: Permission, instance: &'i InstanceId, disk: &'d DiskId)
+        -> Result<()>;
+    scopes_of<'i>(instance: &'i InstanceId) -> Result<Vec<Scope>>;
+    shutdown<>(timeout: Duration) -> ShutdownReport;
 }

@@ -18,8 +18,8 @@ use std::{
 };
 
 use diskmoor_core::{AttachOptions, DiskId, InstanceId};
-use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
+use rustc_hash::FxHashMap;
+use tokio::sync::{SetOnce, oneshot};
 use tracing::Instrument;
 
 use crate::{Code, Status, status::Result};
@@ -54,7 +54,7 @@ struct State {
     /// Jobs are numbered in the order in which they start.
     last_number: u64,
     resolving: BTreeMap<u64, Resolving>,
-    registered: BTreeMap<DiskId, Vec<Registered>>,
+    registered: FxHashMap<DiskId, Vec<Registered>>,
 }
 
 #[derive(Debug)]
@@ -77,11 +77,11 @@ struct Registered {
 #[derive(Debug, Default)]
 struct Signals {
     /// Set when the caller has left and the job goes on without it.
-    caller_left: CancellationToken,
+    caller_left: SetOnce<()>,
     /// Set when a later job asks for the opposite.
-    cancelled: CancellationToken,
+    cancelled: SetOnce<()>,
     /// Set when the job has dropped its call to the provider.
-    ended: CancellationToken,
+    ended: SetOnce<()>,
 }
 
 /// The work of one call. Dropping it ends the job.
@@ -121,7 +121,7 @@ impl Jobs {
         let task = async move {
             let result = tokio::select! {
                 biased;
-                () = job.signals.cancelled.cancelled() => Err(cancelled_status(direction)),
+                _ = job.signals.cancelled.wait() => Err(cancelled_status(direction)),
                 () = job.until_redundant(&mut caller) => return,
                 result = work => result,
             };
@@ -158,13 +158,13 @@ impl Job {
         options: Option<AttachOptions>,
     ) -> Result<()> {
         for earlier in self.cancel_earlier_opposites(target, options)? {
-            earlier.ended.cancelled().await;
+            earlier.ended.wait().await;
         }
         Ok(())
     }
 
     pub(crate) fn caller_has_left(&self) -> bool {
-        self.signals.caller_left.is_cancelled()
+        self.signals.caller_left.initialized()
     }
 
     /// Registers the job, cancels the earlier opposite jobs, and returns their signals.
@@ -190,7 +190,7 @@ impl Job {
             |job: &&Registered| job.direction != direction && job.target.overlaps(&target);
         let earlier: Vec<_> =
             on_disk.iter().filter(is_opposite).map(|job| Arc::clone(&job.signals)).collect();
-        earlier.iter().for_each(|job| job.cancelled.cancel());
+        earlier.iter().for_each(|job| _ = job.cancelled.set(()));
         let signals = Arc::clone(&self.signals);
         on_disk.push(Registered { number, direction, target, options, signals });
         Ok(earlier)
@@ -213,14 +213,14 @@ impl Job {
         let on_disk = on_disk.map(Vec::as_slice).unwrap_or_default();
         let own = on_disk.iter().find(|job| job.number == self.number);
         let has_no_caller = |job: &&Registered| {
-            job.signals.caller_left.is_cancelled() && !job.signals.cancelled.is_cancelled()
+            job.signals.caller_left.initialized() && !job.signals.cancelled.initialized()
         };
         let is_duplicate = own.is_some_and(|own| {
             let mut others = on_disk.iter().filter(has_no_caller);
             others.any(|job| job.target == own.target && job.options == own.options)
         });
         if !is_duplicate {
-            self.signals.caller_left.cancel();
+            _ = self.signals.caller_left.set(());
         }
         !is_duplicate
     }
@@ -238,7 +238,7 @@ impl Drop for Job {
                 state.registered.remove(disk);
             }
         }
-        self.signals.ended.cancel();
+        _ = self.signals.ended.set(());
     }
 }
 

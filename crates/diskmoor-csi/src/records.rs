@@ -3,12 +3,12 @@
 //! A record does not prove that the volume is still attached. Only the cloud can say that.
 
 use std::{
-    collections::BTreeMap,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use diskmoor_core::{AttachOptions, DiskId, InstanceId};
+use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use crate::{PublishContext, VolumeCapability, jobs::Target};
@@ -41,7 +41,7 @@ impl SavedAnswer {
     }
 }
 
-type ByDisk = BTreeMap<DiskId, Vec<(InstanceId, Record)>>;
+type ByDisk = FxHashMap<DiskId, Vec<(InstanceId, Record)>>;
 
 /// The records, by canonical IDs.
 #[derive(Debug, Default)]

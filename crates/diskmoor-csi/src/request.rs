@@ -17,9 +17,9 @@ pub type PublishContext = BTreeMap<String, String>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PublishRequest {
-    /// The volume handle, or any other spelling of the disk.
+    /// The volume handle, or any other ID of the disk.
     pub volume_id: String,
-    /// The node ID, or any other spelling of the instance.
+    /// The node ID, or any other ID of the instance.
     pub node_id: String,
     /// How the volume is to be used.
     pub capability: VolumeCapability,

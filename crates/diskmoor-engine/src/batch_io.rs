@@ -200,7 +200,9 @@ impl<'a, D: Driver> BatchIo<'a, D> {
         let mut intent = Intent::default();
         for Planned { query, plan, .. } in &self.plans {
             match plan {
-                Plan::Report(Finding::Done(_)) if query.confirming => intent.confirms = true,
+                Plan::Report(Finding::Done(_)) if query.had_unproven_write => {
+                    intent.confirms = true
+                }
                 Plan::Report(Finding::Done(_)) => intent.concludes.push(query.disk.clone()),
                 Plan::Send(change) if kind != ReadKind::Check => {
                     intent.attaches |= change.goal.is_attach();

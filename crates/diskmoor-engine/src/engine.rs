@@ -238,7 +238,7 @@ impl<D: Driver> VolumeProvider for Engine<D> {
     #[instrument(skip(self), fields(provider = self.name()))]
     async fn shutdown(&self, timeout: Duration) -> ShutdownReport {
         let deadline = Instant::now() + timeout.min(FOREVER);
-        self.0.step(Event::ShutdownBegan);
+        self.0.begin_shutdown();
         if timeout_at(deadline, self.0.drained()).await.is_err() {
             self.0.step(Event::ShutdownTimedOut);
         }

@@ -15,15 +15,15 @@ use crate::{
 };
 
 /// One call that changes something. A later call has a higher number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct CallerId(pub(crate) u64);
 
 /// One wanted attach, detach or power change, which repeated calls share. A later one has a higher number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ChangeId(pub(crate) u64);
 
 /// Changes on one instance that are read together, and then share at most one write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct BatchId(pub(crate) u64);
 
 /// How a change ended. An attach that succeeded has its attachment, and a detach has none.
@@ -186,7 +186,7 @@ pub(crate) struct Query {
     /// The attach that the cloud shows has hung, and a detach may abort it.
     pub(crate) attach_hung: bool,
     /// The change has had an operation of its own, which is no longer followed.
-    pub(crate) confirming: bool,
+    pub(crate) had_unproven_write: bool,
     pub(crate) expected: Expectations,
 }
 

@@ -146,7 +146,9 @@ impl<D: Driver> Planner<'_, D> {
                 "it is the instance's boot disk, which is never detached",
             )),
             Link::Attaching if !may_abort => Plan::Report(ATTACHING),
-            Link::Detaching if !options.force || query.confirming => Plan::Report(DETACHING),
+            Link::Detaching if !options.force || query.had_unproven_write => {
+                Plan::Report(DETACHING)
+            }
             link => self.send(Goal::Detach(options.clone()), link, query),
         }
     }

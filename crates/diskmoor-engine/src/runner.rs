@@ -1,12 +1,14 @@
 //! Runs the scheduler: feeds it events, and carries out its actions. It decides nothing.
 //!
-//! Each batch and each power change has a task for its I/O, and one more task waits for the timers. They run on the
-//! runtime of the call that made the change, and none is left when no change is.
+//! Each batch and each power change has a task for its I/O, and one more task waits for the timers.
+//! They run on the runtime of the call that made the change, and none is left when no change is.
 
 use std::{
-    collections::{BTreeMap, HashMap},
     panic::AssertUnwindSafe,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -15,6 +17,7 @@ use futures::{
     FutureExt,
     future::{AbortHandle, AbortRegistration, Abortable},
 };
+use rustc_hash::FxHashMap;
 use tokio::{
     runtime::{self, Handle},
     sync::{Notify, oneshot},
@@ -44,17 +47,19 @@ use crate::{
 pub(crate) struct Runner<D: Driver> {
     pub(crate) cloud: Cloud<D>,
     inner: Mutex<Inner>,
+    /// Every call checks this first, so it is kept outside the lock.
+    is_shut_down: AtomicBool,
     drained: CancellationToken,
 }
 
 struct Inner {
     scheduler: Scheduler,
     last_caller: CallerId,
-    callers: BTreeMap<CallerId, oneshot::Sender<Result<Success>>>,
-    changes: BTreeMap<ChangeId, ChangeContext>,
-    batches: BTreeMap<BatchId, AbortHandle>,
+    callers: FxHashMap<CallerId, oneshot::Sender<Result<Success>>>,
+    changes: FxHashMap<ChangeId, ChangeContext>,
+    batches: FxHashMap<BatchId, AbortHandle>,
     /// Apart for each runtime, so that one which has stopped holds up only its own changes.
-    timers: HashMap<runtime::Id, Timers>,
+    timers: FxHashMap<runtime::Id, Timers>,
 }
 
 /// The runtime and the span of the call that made a change, its timer, and a power change's task.
@@ -83,7 +88,8 @@ impl<D: Driver> Runner<D> {
         let (last_caller, callers, changes, batches, timers) = Default::default();
         let scheduler = Scheduler::new(rules, Instant::now());
         let inner = Mutex::new(Inner { scheduler, last_caller, callers, changes, batches, timers });
-        Arc::new(Self { cloud, inner, drained: CancellationToken::new() })
+        let (is_shut_down, drained) = Default::default();
+        Arc::new(Self { cloud, inner, is_shut_down, drained })
     }
 
     /// Gives the scheduler the event that `ask` makes, and waits for its answer until `deadline`,
@@ -122,7 +128,14 @@ impl<D: Driver> Runner<D> {
     }
 
     pub(crate) fn check_open(&self) -> Result<()> {
-        if self.view(Scheduler::is_shut_down) { Err(shut_down()) } else { Ok(()) }
+        if self.is_shut_down.load(Ordering::Acquire) { Err(shut_down()) } else { Ok(()) }
+    }
+
+    pub(crate) fn begin_shutdown(self: &Arc<Self>) {
+        let inner = lock(&self.inner);
+        // Set under the lock, so that no step lies between this and the scheduler's own shutdown.
+        self.is_shut_down.store(true, Ordering::Release);
+        self.step_and_unlock(inner, Event::ShutdownBegan);
     }
 
     /// Returns once a shutdown has begun and no change is left.

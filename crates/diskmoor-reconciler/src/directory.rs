@@ -1,25 +1,26 @@
 //! Translates between the caller's spellings and resolved IDs.
 
-use std::{collections::BTreeMap, mem::take};
+use std::{collections::BTreeMap, hash::Hash, mem::take};
 
 use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Result, VolumeProvider};
+use rustc_hash::FxHashMap;
 
 use crate::{DiskProgress, Event, EventKind, Placement, input::Input};
 
 /// Spellings in both directions, for one kind of ID.
 #[derive(Debug)]
 struct Names<Id> {
-    resolved: BTreeMap<Id, Id>,
-    spelt: BTreeMap<Id, Id>,
+    resolved: FxHashMap<Id, Id>,
+    spelt: FxHashMap<Id, Id>,
 }
 
 impl<Id> Default for Names<Id> {
     fn default() -> Self {
-        Self { resolved: BTreeMap::new(), spelt: BTreeMap::new() }
+        Self { resolved: FxHashMap::default(), spelt: FxHashMap::default() }
     }
 }
 
-impl<Id: Clone + Ord> Names<Id> {
+impl<Id: Clone + Eq + Hash> Names<Id> {
     fn insert(&mut self, spelling: &Id, resolved: &Id) {
         self.remove(resolved);
         self.resolved.insert(spelling.clone(), resolved.clone());

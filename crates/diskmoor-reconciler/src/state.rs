@@ -7,6 +7,7 @@ use std::{
 };
 
 use diskmoor_core::{Attachment, DiskId, InstanceId, PowerState, Presence};
+use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use crate::{Event, Grounds, Node, Placement, input::Report};
@@ -14,7 +15,7 @@ use crate::{Event, Grounds, Node, Placement, input::Report};
 /// How long an answer about power counts as fresh, from the time at which its request began.
 pub(crate) const FRESH: Duration = Duration::from_secs(1);
 
-pub(crate) type Nodes = BTreeMap<InstanceId, NodeState>;
+pub(crate) type Nodes = FxHashMap<InstanceId, NodeState>;
 
 /// What an instance is to the caller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! The gRPC server.
 
 mod call;
+mod codec;
 mod controller;
 mod identity;
 mod socket;

@@ -92,7 +92,7 @@ impl State {
                 final_error: change.tries.final_error.clone(),
                 attach_hung: self.rules.profile.aborts_attach
                     && change.tries.attaching_since.map(hung_at).is_some_and(|at| at <= self.now),
-                confirming: change.tries.unproven_writes > 0,
+                had_unproven_write: change.tries.unproven_writes > 0,
                 expected: self.outcomes.expected_of_disk(&change.disk, self.now),
             });
         }
@@ -215,12 +215,12 @@ impl State {
         }
         for change_id in self.changes_in(id) {
             let Some(change) = self.changes.get_mut(&change_id) else { continue };
-            // An attach whose reply was lost may be queued unseen, and only a resend shows that.
-            // A hung attach is withdrawn, and a leftover is cleared, for the next user's sake.
-            // Nothing else is sent for a caller that has left, least of all a detach.
-            let is_unseen = change.goal.is_attach() && change.tries.unproven_writes == 0;
+            // Three writes go out although nobody wants the change any more. An attach whose end was
+            // never seen may be queued in the cloud, and only a resend shows that. Withdrawing a
+            // hung attach, or clearing a leftover, frees the disk for later calls.
+            let may_be_queued = change.goal.is_attach() && change.tries.unproven_writes == 0;
             let must_settle =
-                is_unseen || change.tries.withdrawing || kind == WriteKind::ClearLeftovers;
+                may_be_queued || change.tries.withdrawing || kind == WriteKind::ClearLeftovers;
             if change.is_wanted() || (must_settle && change.outcome_unknown()) {
                 change.callers.cover();
                 self.set_phase(change_id, Phase::Sending(id));
@@ -235,7 +235,7 @@ impl State {
     }
 
     /// If the forced detach `id` is sent over an attach, a stale read from before that attach must
-    /// not pass for the detach's success.
+    /// not pass for the detach's success. Once the detach is accepted, its polls guard against that.
     fn expect_overtaken_attach(&mut self, id: ChangeId) {
         for earlier in self.earlier_on_pair(id) {
             if let Some(attach) = self.changes.get(&earlier).filter(|it| it.goal.is_attach()) {
@@ -259,14 +259,14 @@ impl State {
         let others_went = self.changes_in(id).len() > left_out.len();
         for (change, reason) in left_out {
             let waits = others_went && is_not_now(&reason);
-            let end = if waits { WriteEnd::LeftOut } else { WriteEnd::NotAccepted(reason) };
+            let end = if waits { WriteEnd::LeftOut } else { WriteEnd::RefusedOrLost(reason) };
             self.end_write(change, end, 1);
         }
         let changes = self.changes_in(id);
         let shared_by = changes.len();
         let has_operation = match accepted {
             Ok(has_operation) => has_operation,
-            Err(error) => return self.end_writes(id, &WriteEnd::NotAccepted(error), shared_by),
+            Err(error) => return self.end_writes(id, &WriteEnd::RefusedOrLost(error), shared_by),
         };
         if !has_operation {
             return self.end_writes(id, &WriteEnd::Unproven, shared_by);
@@ -326,7 +326,7 @@ impl State {
                 let backed_off = self.now + self.rules.pause_after(&error, 1);
                 return self.poll(id, followed, next_poll.max(backed_off));
             }
-            Err(error) => WriteEnd::NotAccepted(error.with_may_have_happened(true)),
+            Err(error) => WriteEnd::RefusedOrLost(error.with_may_have_happened(true)),
         };
         self.end_writes(id, &end, shared_by);
     }

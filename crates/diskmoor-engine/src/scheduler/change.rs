@@ -83,7 +83,7 @@ pub(super) struct Callers {
     pub(super) last_covered: CallerId,
     /// The change has succeeded once, and goes on only for later callers. Nobody else may join.
     pub(super) only_late: bool,
-    /// The opposite call or a shutdown waits for the change to end, so a known failure is final.
+    /// The opposite call or a shutdown has come since its last call, so a known failure is final.
     pub(super) opposed: bool,
 }
 
@@ -91,6 +91,13 @@ impl Callers {
     /// Whether anyone still wants the change made, and does not only wait for it to end.
     pub(super) fn want_it(&self) -> bool {
         !self.waiting.is_empty() && !self.opposed
+    }
+
+    /// Takes the callers that a result answers. A success is too old for the late ones, who stay.
+    pub(super) fn take_answered(&mut self, is_success: bool) -> BTreeSet<CallerId> {
+        let has_late = is_success && self.waiting.last() > Some(&self.last_covered);
+        let late = has_late.then(|| self.waiting.split_off(&CallerId(self.last_covered.0 + 1)));
+        std::mem::replace(&mut self.waiting, late.unwrap_or_default())
     }
 
     /// A read or a send is about to begin, so its result is fresh enough for every present caller.
@@ -118,8 +125,9 @@ pub(super) struct Tries {
     pub(super) unproven_writes: u32,
     /// Whether its latest write is a detach that withdraws its own hung attach.
     pub(super) withdrawing: bool,
-    /// Whether the cloud last showed this change as under way, whoever sent it, or had accepted it
-    /// when it was overtaken. Either way a forced detach cannot reach the cloud before it.
+    /// Whether the cloud last showed work under way that may be this change, whoever sent it, or had
+    /// accepted it when it was overtaken. A forced detach may then go first. If that finds nothing
+    /// to detach, this is cleared and the change resumes.
     pub(super) shown_under_way: bool,
     /// Since when the cloud has shown the disk as attaching.
     pub(super) attaching_since: Option<Instant>,

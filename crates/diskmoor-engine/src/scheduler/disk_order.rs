@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | Attach | Every earlier change | Every active change, and every earlier one but an attach that only waits |
 //! | Detach | Every earlier change, and any forced detach | Every active change, until that is slow |
-//! | Forced detach | Every earlier change that it cannot [`overtake`](overtakes) | The same |
+//! | Forced detach | Every earlier change that it cannot [`overtake`](overtakes) | As for a detach |
 //!
 //! A change is *active* while it is in a batch or its outcome is unknown.
 

@@ -32,8 +32,9 @@
 //!    be tried again if it fails. The detach is `Queued` behind it.
 //! 2. The cloud has accepted the attach, so the detach [overtakes](disk_order::overtakes) it at once,
 //!    even if the instance has no room for another write. The attach goes back to `Queued` with its
-//!    outcome unknown, and is no longer polled. Only another forced detach on that instance delays
-//!    this, by 15 s at most.
+//!    outcome unknown, and is no longer polled. The detach still waits for what any forced detach
+//!    does: a write on a full instance that is not accepted yet and, for 15 s at most, another forced
+//!    detach or a power-off there, or a change to this disk elsewhere.
 //! 3. The detach reads, finds the disk attaching, sends, and is followed like any change.
 //! 4. If it succeeds, the attach's callers get a `conflict` that may have happened. If it fails, is
 //!    cancelled, or finds nothing to detach, the attach resumes with a read.
@@ -43,7 +44,8 @@
 //!
 //! If the hung attach is of another disk, it is neither opposed nor set aside. The forced detach
 //! gets a batch of its own beyond the instance's limit, as soon as every other write there has been
-//! accepted. If the cloud aborts the attach for it, the attach is tried again.
+//! accepted. If the cloud aborts the attach for it, that is a failed write like any other:
+//! the attach is tried again if the error is retryable and it has tries left.
 
 mod batch;
 mod change;
@@ -57,7 +59,7 @@ mod rules;
 mod start;
 mod state;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration, vec::Drain};
 
 use diskmoor_core::{AttachState, DiskId, Error, ErrorKind, InstanceId, PowerState};
 use tokio::time::Instant;
@@ -86,7 +88,7 @@ impl Scheduler {
 
     /// Applies `event`, and says what must be done because of it. The cost depends only on the
     /// queues of the disks and the instance concerned, except in a shutdown.
-    pub(crate) fn step(&mut self, event: Event, now: Instant) -> Vec<Action> {
+    pub(crate) fn step(&mut self, event: Event, now: Instant) -> Drain<'_, Action> {
         self.state.now = now;
         match event {
             Event::Called(caller, request) => self.on_call(caller, request),
@@ -121,7 +123,7 @@ impl Scheduler {
         {
             self.state.actions.push(Action::Drained);
         }
-        std::mem::take(&mut self.state.actions)
+        self.state.actions.drain(..)
     }
 
     /// A call opposes the changes in the other direction. It then joins the last change on its
@@ -149,7 +151,8 @@ impl Scheduler {
     }
 
     /// Cancels the change if it is unsent. Otherwise it is followed to its end. It is sent again
-    /// only if it is an attach whose reply was lost, since nothing else can settle that.
+    /// only if it is an attach that no read shows and whose end was never seen, as after a lost
+    /// reply, since nothing else can settle that.
     fn oppose(&mut self, id: ChangeId, reason: Error) {
         let Some(change) = self.state.changes.get_mut(&id) else { return };
         change.callers.opposed = true;
@@ -207,12 +210,9 @@ impl Scheduler {
         }
     }
 
-    fn all_changes(&self) -> Vec<ChangeId> {
+    /// Every attach and detach, oldest first.
+    fn all_changes(&self) -> BTreeSet<ChangeId> {
         self.state.changes.keys().copied().collect()
-    }
-
-    pub(crate) fn is_shut_down(&self) -> bool {
-        self.is_shut_down
     }
 
     pub(crate) fn outcomes(&self) -> &Outcomes {

@@ -178,9 +178,7 @@ impl State {
             self.outcomes.settle_power(&instance, state);
         }
 
-        let first_late = CallerId(change.callers.last_covered.0 + 1);
-        let late = result.is_ok().then(|| change.callers.waiting.split_off(&first_late));
-        let answered = std::mem::replace(&mut change.callers.waiting, late.unwrap_or_default());
+        let answered = change.callers.take_answered(result.is_ok());
         let again =
             (!change.callers.waiting.is_empty()).then(|| change.restart(&mut self.rules, self.now));
         let (operation, took) = (change.name(), self.now - change.created);

@@ -35,7 +35,7 @@ pub(super) enum WriteEnd {
     /// It has withdrawn a hung attach.
     Withdrawn,
     /// The cloud refused it, or we lost track of it. The error says which.
-    NotAccepted(Error),
+    RefusedOrLost(Error),
     /// It went out without this change, which needs a write of its own.
     LeftOut,
     /// The cloud accepted it, and then its operation failed.
@@ -96,7 +96,7 @@ impl Change {
         rules: &mut Rules,
     ) -> Next {
         self.tries.shown_under_way = matches!(end, WriteEnd::Hung(_));
-        let failed = matches!(end, WriteEnd::NotAccepted(_) | WriteEnd::Failed(_));
+        let failed = matches!(end, WriteEnd::RefusedOrLost(_) | WriteEnd::Failed(_));
         // After a withdrawal that failed, the attach is still hung.
         if !(self.tries.withdrawing && failed) {
             self.tries.attaching_since = None;
@@ -113,7 +113,7 @@ impl Change {
                 let error = Error::new(ErrorKind::Timeout, "the attach hung, and was withdrawn");
                 self.after_failed_write(error, 1, rules)
             }
-            WriteEnd::NotAccepted(error) => self.after_failed_write(error, shared_by, rules),
+            WriteEnd::RefusedOrLost(error) => self.after_failed_write(error, shared_by, rules),
             WriteEnd::LeftOut if self.outcome_unknown() || self.is_wanted() => AT_ONCE,
             WriteEnd::LeftOut => {
                 let text = "the change was cancelled before it was sent";

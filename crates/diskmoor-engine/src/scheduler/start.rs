@@ -59,7 +59,7 @@ impl State {
             Wait::ForProgress => return,
         }
         let (instance, now) = (change.instance.clone(), self.now);
-        let force_at = self.force_time(change);
+        let force_at = self.may_exceed_limit_at(change);
         let last_check = self.instances.get(&instance).and_then(|queue| queue.last_check);
         let check_at = self.check_time(change).max(last_check.map_or(now, |at| at + CHECK_SPACING));
         if self.has_room(&instance) {
@@ -208,7 +208,7 @@ impl State {
 
     /// When `change`, if it is a forced detach, may go beyond the instance's limit. The cloud may
     /// abort the writes under way for it, so another forced detach first gets time to finish.
-    fn force_time(&self, change: &Change) -> Option<Instant> {
+    fn may_exceed_limit_at(&self, change: &Change) -> Option<Instant> {
         if !change.goal.is_forced() {
             return None;
         }

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use diskmoor_core::{AttachState, DiskId, Error, ErrorKind, InstanceId};
+use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 use super::{
@@ -23,15 +24,15 @@ use crate::{
 #[derive(Debug)]
 pub(super) struct State {
     pub(super) rules: Rules,
-    pub(super) changes: BTreeMap<ChangeId, Box<Change>>,
+    pub(super) changes: FxHashMap<ChangeId, Box<Change>>,
     /// Every change to each disk, in order of arrival.
-    pub(super) disks: BTreeMap<DiskId, Vec<ChangeId>>,
-    pub(super) instances: BTreeMap<InstanceId, InstanceQueue>,
-    pub(super) batches: BTreeMap<BatchId, Batch>,
+    pub(super) disks: FxHashMap<DiskId, Vec<ChangeId>>,
+    pub(super) instances: FxHashMap<InstanceId, InstanceQueue>,
+    pub(super) batches: FxHashMap<BatchId, Batch>,
     pub(super) power_changes: BTreeMap<ChangeId, PowerChange>,
     /// Each instance's power changes, in order of arrival. Only the first is under way.
     pub(super) power_queues: BTreeMap<InstanceId, Vec<ChangeId>>,
-    pub(super) callers: BTreeMap<CallerId, ChangeId>,
+    pub(super) callers: FxHashMap<CallerId, ChangeId>,
     pub(super) outcomes: Outcomes,
     pub(super) polls: Polls,
     /// The time of the present step.
@@ -270,13 +271,7 @@ impl State {
         }
 
         let Some(change) = self.changes.get_mut(&id) else { return };
-        let first_late = CallerId(change.callers.last_covered.0 + 1);
-        let late = if result.is_ok() {
-            change.callers.waiting.split_off(&first_late)
-        } else {
-            BTreeSet::new()
-        };
-        for caller in std::mem::replace(&mut change.callers.waiting, late) {
+        for caller in change.callers.take_answered(result.is_ok()) {
             self.answer(caller, result.clone());
         }
         let Some(change) = self.changes.get_mut(&id) else { return };

@@ -10,12 +10,13 @@ mod publishing;
 mod steps;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeSet, VecDeque},
     mem::take,
     sync::Arc,
 };
 
 use diskmoor_core::{AttachOptions, DetachOptions, DiskId, InstanceId, PowerOffOptions};
+use rustc_hash::FxHashMap;
 use tokio::time::Instant;
 
 pub(crate) use answers::Answer;
@@ -117,7 +118,8 @@ impl Output {
 pub(crate) struct Planner {
     policy: Policy,
     nodes: Nodes,
-    disks: BTreeMap<DiskId, DiskState>,
+    /// Boxed, so that the room which a map keeps spare costs little.
+    disks: FxHashMap<DiskId, Box<DiskState>>,
     undecided: BTreeSet<DiskId>,
     /// Nodes whose publication is out of date.
     unpublished: BTreeSet<InstanceId>,
@@ -150,8 +152,8 @@ impl Planner {
         Self {
             next_check: policy.check_every.map(|period| now + period),
             policy,
-            nodes: Nodes::new(),
-            disks: BTreeMap::new(),
+            nodes: Nodes::default(),
+            disks: FxHashMap::default(),
             undecided: BTreeSet::new(),
             unpublished: BTreeSet::new(),
             touched: BTreeSet::new(),
@@ -278,7 +280,8 @@ impl Planner {
                 let Some(mut disk) = self.disks.remove(&id) else { continue };
                 self.index(&id, &mut disk);
                 let group = disk.group.as_deref().unwrap_or_default();
-                let mates: Vec<_> = group.iter().filter_map(|mate| self.disks.get(mate)).collect();
+                let mates: Vec<_> =
+                    group.iter().filter_map(|mate| Some(&**self.disks.get(mate)?)).collect();
                 let decision = decide(&id, &disk, &mates, &self.nodes, &self.policy, now);
                 self.carry_out(&id, &mut disk, decision, now);
                 self.disks.insert(id, disk);
@@ -292,7 +295,8 @@ impl Planner {
         self.start_surveys();
         if self.next_check.take_if(|at| *at <= now).is_some() {
             let ours = self.nodes.iter().filter(|(_, node)| node.standing.is_ours());
-            self.output.actions.push(Action::Check(ours.map(|(id, _)| id.clone()).collect()));
+            let ours: BTreeSet<_> = ours.map(|(id, _)| id.clone()).collect();
+            self.output.actions.push(Action::Check(Vec::from_iter(ours)));
         }
         take(&mut self.output)
     }
@@ -329,8 +333,9 @@ impl Planner {
         self.last_number += 1;
         let mut disks = take(&mut self.to_survey);
         disks.retain(|id| {
-            let idle =
-                |disk: &&mut DiskState| disk.operation.is_none() && disk.survey.running.is_none();
+            let idle = |disk: &&mut Box<DiskState>| {
+                disk.operation.is_none() && disk.survey.running.is_none()
+            };
             let disk = self.disks.get_mut(id).filter(idle);
             disk.map(|disk| disk.survey.running = Some(self.last_number)).is_some()
         });
