@@ -28,7 +28,7 @@ impl Vcenter {
             let name = object.text("name").and_then(Uuid::parse);
             Ok((object.reference.clone(), Vm::label(object), Vm::uuid(object), instance_uuid, name))
         };
-        let count = async {
+        let count = || async {
             let query = Query::all(Container::Vms).read("VirtualMachine", &properties);
             let mut census = Census::default();
             for (reference, label, uuid, instance_uuid, name) in

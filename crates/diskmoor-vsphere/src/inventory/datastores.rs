@@ -31,11 +31,11 @@ enum Row {
 impl Vcenter {
     /// Every datastore. An error if the user sees no datacenter, or not the configured ones.
     pub(super) async fn datastores(&self) -> Result<Datastores> {
-        self.datastores.get(LIST_KEEPS, self.list_datastores()).await
+        self.datastores.get(LIST_KEEPS, || self.list_datastores()).await
     }
 
     pub(super) async fn fresh_datastores(&self) -> Result<Datastores> {
-        self.datastores.get(Duration::ZERO, self.list_datastores()).await
+        self.datastores.get(Duration::ZERO, || self.list_datastores()).await
     }
 
     /// Whether the last list had a datastore of this name.
@@ -104,7 +104,7 @@ impl Vcenter {
         };
         let mut datastore = home(self.datastores().await?);
         if datastore.is_none() && !vm.datastores.is_empty() {
-            datastore = home(self.datastores.get(FOLDER_KEEPS, self.list_datastores()).await?);
+            datastore = home(self.datastores.get(FOLDER_KEEPS, || self.list_datastores()).await?);
         }
         Ok(datastore.filter(|it| !it.in_scope).map(|it| excerpt(&it.datacenter_name)))
     }

@@ -30,10 +30,13 @@ impl<T> SharedRead<T> {
     }
 
     /// An answer whose read began no more than `age` before this call.
-    pub(super) async fn get(
+    ///
+    /// A read's future is large and a thousand callers may wait here, so only the one whose turn it
+    /// is makes it.
+    pub(super) async fn get<F: Future<Output = Result<T>>>(
         &self,
         age: Duration,
-        read: impl Future<Output = Result<T>>,
+        read: impl FnOnce() -> F,
     ) -> Result<Arc<T>> {
         let asked = Instant::now();
         let good_enough = || {
@@ -51,7 +54,7 @@ impl<T> SharedRead<T> {
             return Err(error.clone());
         }
         let began = Instant::now();
-        let result = read.await.map(Arc::new);
+        let result = Box::pin(read()).await.map(Arc::new);
         match &result {
             Ok(value) => *lock(&self.latest) = Some((began, Arc::clone(value))),
             Err(error) => *failure = Some((Instant::now(), error.clone())),
