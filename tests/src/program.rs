@@ -81,6 +81,9 @@ impl Diskmoor {
         // Without these, SDKs look up the user's real home folder and the metadata addresses.
         command.env("HOME", "/nonexistent").env("GCE_METADATA_HOST", &*DEAD_END);
         command.env("AZURE_POD_IDENTITY_AUTHORITY_HOST", format!("http://{}", *DEAD_END));
+        // Parsing the system's CAs is most of a short debug run. Some libraries insist on having a
+        // CA, so they get one whose key was never saved.
+        command.env("SSL_CERT_FILE", concat!(env!("CARGO_MANIFEST_DIR"), "/src/lone-ca.pem"));
         command.envs(self.variables.iter().cloned()).args(&self.flags).args(args);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

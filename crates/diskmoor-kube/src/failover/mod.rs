@@ -16,6 +16,8 @@
 //! `stand_in` do no I/O, and are given the time.
 
 mod act;
+#[cfg(test)]
+mod api_delays;
 mod cache;
 mod confirm;
 mod controller;

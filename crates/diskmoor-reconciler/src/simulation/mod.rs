@@ -106,8 +106,13 @@ fn it_catches_a_group_that_is_split() {
 
 #[test]
 fn some_seeds_fence_and_some_hold_back() {
-    let logs: Vec<_> = (0..300).flat_map(|seed| run(seed, Mutant::None).0).collect();
-    for words in ["is powered off", "gave up powering off", "too few other", "limit of fenced"] {
-        assert!(logs.iter().any(|line| line.contains(words)), "no seed says: {words}");
+    let mut unseen =
+        vec!["is powered off", "gave up powering off", "too few other", "limit of fenced"];
+    for line in (0..300).flat_map(|seed| run(seed, Mutant::None).0) {
+        unseen.retain(|words| !line.contains(words));
+        if unseen.is_empty() {
+            return;
+        }
     }
+    panic!("no seed says: {unseen:?}");
 }

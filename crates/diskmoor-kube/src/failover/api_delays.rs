@@ -12,7 +12,6 @@ use std::{
 
 use diskmoor_contract::memory::MemoryCloud;
 use diskmoor_core::{InstanceId, PowerState};
-use diskmoor_kube::{Cluster, Failover, FailoverOptions, Inquiry};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -20,6 +19,8 @@ use wiremock::{
     Mock, MockServer, Request, Respond, ResponseTemplate,
     matchers::{any, method, path, query_param},
 };
+
+use crate::{Cluster, Failover, FailoverOptions, Inquiry};
 
 const NODE: &str = "/api/v1/nodes/a";
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
