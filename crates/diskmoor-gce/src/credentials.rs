@@ -153,12 +153,14 @@ impl Identity {
         let mut credentials = match &file {
             Some(file) => self.of_file(file, universe).map_err(refused)?,
             None => {
+                check_system_roots()?;
                 let builder = mds::Builder::default().with_scopes(SCOPES);
                 build!(builder.with_universe_domain(universe), self.quota_project)
                     .map_err(unusable)?
             }
         };
         if let Some(accounts) = &self.impersonate {
+            check_system_roots()?;
             let mut accounts = accounts.split(',').map(str::trim);
             let builder = impersonated::Builder::from_source_credentials(credentials)
                 .with_target_principal(accounts.next_back().unwrap_or_default())
@@ -179,6 +181,10 @@ impl Identity {
         }
         for holder in [&json, &json["source_credentials"]] {
             holder["credential_source"]["file"].as_str().map(check_file_size).transpose()?;
+        }
+        // A service account's key signs its own tokens, and so needs no request.
+        if json["type"] != "service_account" {
+            check_system_roots()?;
         }
         let quota = &self.quota_project;
         let built = match json["type"].as_str().unwrap_or_default().to_owned().as_str() {
@@ -205,6 +211,17 @@ impl Identity {
             true => file.error("it holds credentials of a type that is not supported"),
             false => file.error("it lacks a field that its type needs, or has a wrong one"),
         })
+    }
+}
+
+/// Google's library panics if it has to make an HTTP client on a system with no CA, even for the
+/// metadata server, which uses no TLS.
+fn check_system_roots() -> Result<()> {
+    let text = "the system has no CA certificates, and Google's library cannot log in without them: \
+                install ca-certificates, name a bundle in SSL_CERT_FILE, or give a token file";
+    match diskmoor_io::tls::has_system_roots()? {
+        true => Ok(()),
+        false => Err(Error::new(ErrorKind::Unauthenticated, text)),
     }
 }
 

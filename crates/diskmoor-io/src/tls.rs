@@ -28,6 +28,18 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     roots
 });
 
+/// Whether the system has any CA. Some libraries cannot make an HTTP client without one.
+pub fn has_system_roots() -> Result<bool> {
+    Ok(!system_roots()?.is_empty())
+}
+
+fn system_roots() -> Result<&'static RootCertStore> {
+    if let Some(path) = std::env::var_os("SSL_CERT_FILE") {
+        check_file_size(path).map_err(|error| error.with_context("SSL_CERT_FILE"))?;
+    }
+    Ok(&SYSTEM_ROOTS)
+}
+
 /// What only some clouds configure.
 #[derive(Clone, Debug, Default)]
 pub struct TlsOptions {
@@ -90,10 +102,7 @@ pub fn client_config(network: &Network, options: &TlsOptions) -> Result<ClientCo
         _ if network.insecure_skip_verify => Trust::Anyone,
         Some(thumbprint) => Trust::Thumbprint(thumbprint.clone()),
         None => {
-            if let Some(path) = std::env::var_os("SSL_CERT_FILE") {
-                check_file_size(path).map_err(|error| error.with_context("SSL_CERT_FILE"))?;
-            }
-            let mut roots = SYSTEM_ROOTS.clone();
+            let mut roots = system_roots()?.clone();
             roots.add_parsable_certificates(own.iter().cloned());
             Trust::Roots { roots, own }
         }

@@ -33,6 +33,25 @@ fn with_no_credentials_the_message_says_what_to_set() {
 }
 
 #[test]
+fn a_google_login_on_a_system_with_no_ca_says_so() {
+    let cloud = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", cloud.local_addr().unwrap());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let user = serde_json::json!({
+        "type": "authorized_user", "token_uri": endpoint,
+        "client_id": "a", "client_secret": "b", "refresh_token": "c",
+    });
+    fs::write(&file, user.to_string()).unwrap();
+    let by_metadata = diskmoor().env("SSL_CERT_FILE", "/dev/null").flag("--endpoint", &endpoint);
+    let by_file = by_metadata.clone().env("GOOGLE_APPLICATION_CREDENTIALS", file.path());
+    for cli in [by_metadata, by_file] {
+        let error = cli.error(&["exists", "gce://shop/us-east1-b/db-1"]);
+        assert_eq!(error["kind"], "unauthenticated", "{error}");
+        assert!(error["message"].as_str().unwrap().contains("no CA certificates"), "{error}");
+    }
+}
+
+#[test]
 fn a_huge_file_is_refused_by_name() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, vec![b'\n'; MAX_FILE_BYTES + 1]).unwrap();
