@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use crate::front::{DiskSpec, InstanceSpec};
-use crate::model::{Hold, Refusal};
+use crate::model::{DiskSpec, Hold, InstanceSpec, Refusal};
 use crate::{Counts, Error, Fault, Power, Simulator};
 
 impl Simulator {

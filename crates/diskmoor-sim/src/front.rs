@@ -5,7 +5,7 @@ use std::fmt::{self, Debug};
 use std::time::Duration;
 
 use crate::host::message::{Request, Response};
-use crate::model::{Attrs, Failure, Link, OperationId, Power, World};
+use crate::model::{DiskSpec, Failure, InstanceSpec, Link, OperationId, Until, World};
 
 /// One cloud's wire protocol over the shared [`World`].
 ///
@@ -71,29 +71,6 @@ pub trait Front: Any + Debug + Send {
 
     /// Called after any operation has succeeded or failed, before the next request is served.
     fn operation_finished(&mut self, _world: &mut World, _id: OperationId) {}
-}
-
-/// An instance to create.
-#[derive(Clone, Debug, Default)]
-pub struct InstanceSpec {
-    /// Which of the front's zones it is in, 0 being the usual one. A front has at least two, if the
-    /// cloud has zones.
-    pub zone: usize,
-    /// Its power state.
-    pub power: Power,
-    /// Cloud-specific wishes, which the front also copies to the instance.
-    pub attrs: Attrs,
-}
-
-/// A disk to create.
-#[derive(Clone, Debug, Default)]
-pub struct DiskSpec {
-    /// Which of the front's zones it is in.
-    pub zone: usize,
-    /// Whether it is made for several writers.
-    pub shareable: bool,
-    /// Cloud-specific wishes, which the front also copies to the disk.
-    pub attrs: Attrs,
 }
 
 /// Where a simulator listens.
@@ -192,17 +169,6 @@ pub enum Rejection {
     Unauthenticated,
     /// A passing failure of the service.
     ServerError,
-}
-
-/// What a waiting reply waits for.
-#[derive(Clone, Copy, Debug)]
-pub enum Until {
-    /// The operation has left the queue.
-    Started(OperationId),
-    /// The operation has succeeded or failed.
-    Finished(OperationId),
-    /// Any operation has started or finished.
-    AnyProgress,
 }
 
 type Resume = Box<dyn FnOnce(&mut dyn Front, &mut World, &Request) -> Reply + Send>;

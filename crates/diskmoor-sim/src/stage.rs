@@ -3,11 +3,12 @@
 use std::any::Any;
 
 use crate::Error;
-use crate::front::{DiskSpec, Front, InstanceSpec};
+use crate::front::Front;
 use crate::host::fault::Faults;
 use crate::host::log::Log;
 use crate::model::{
-    Change, Deletion, Disk, Instance, Link, NewOperation, OperationId, OperationState, Power, World,
+    Change, Deletion, Disk, DiskSpec, Instance, InstanceSpec, Link, NewOperation, OperationId,
+    OperationState, Power, World,
 };
 
 /// Everything behind a simulator's one lock.
@@ -81,6 +82,28 @@ impl Stage {
 
     fn new_link(&mut self, instance: &str, disk: &str) -> Link {
         self.front.new_link(&mut self.world, instance, disk)
+    }
+
+    /// Until the faults are cleared, no request that needs `instance` is answered.
+    pub fn stall_instance(&mut self, instance: &str) {
+        self.stall(instance);
+    }
+
+    /// The same for `zone`, and for each instance and disk that is in it now.
+    pub fn stall_zone(&mut self, zone: &str) {
+        let instances = self.world.instances("", "").filter(|it| it.zone == zone).map(|it| &it.id);
+        let disks = self.world.disks("", "").filter(|it| it.zone == zone).map(|it| &it.id);
+        for id in instances.chain(disks).cloned().collect::<Vec<_>>() {
+            self.stall(&id);
+        }
+        self.faults.stalled.add(&format!("zones/{zone}"));
+    }
+
+    fn stall(&mut self, id: &str) {
+        let alias = self.front.alias(&self.world, id);
+        for name in alias.as_deref().into_iter().chain([id]) {
+            self.faults.stalled.add(name);
+        }
     }
 
     pub(crate) fn need_instance(&self, id: &str) -> Result<(), Error> {

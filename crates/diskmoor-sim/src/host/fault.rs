@@ -144,7 +144,7 @@ impl Rule {
 #[derive(Debug)]
 pub struct Faults {
     rules: Vec<Rule>,
-    pub(super) stalled: Stalled,
+    pub(crate) stalled: Stalled,
     fired: u64,
     cleared: watch::Sender<()>,
     pub(crate) rng: fastrand::Rng,

@@ -16,8 +16,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use self::fault::Effect;
 use self::message::{Request, Response};
-use crate::front::{Class, Endpoint, Rejection, Reply, Until};
-use crate::model::Staleness;
+use crate::front::{Class, Endpoint, Rejection, Reply};
+use crate::model::{Staleness, Until};
 use crate::stage::Stage;
 
 const PROXY_PAGE: &str = "<html>\r\n<head><title>404 Not Found</title></head>\r\n<body>\r\n\

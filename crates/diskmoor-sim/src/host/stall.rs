@@ -1,7 +1,6 @@
 //! A hung instance or zone, beside others that work.
 
 use super::message::Request;
-use crate::stage::Stage;
 
 /// The names of the instances, disks and zones that hang, in lower case.
 ///
@@ -11,6 +10,10 @@ use crate::stage::Stage;
 pub(crate) struct Stalled(Vec<String>);
 
 impl Stalled {
+    pub(crate) fn add(&mut self, name: &str) {
+        self.0.push(name.to_lowercase());
+    }
+
     pub(super) fn is_named_by(&self, request: &Request) -> bool {
         let parts = [request.path.as_bytes(), request.query.as_bytes(), &request.body];
         parts.into_iter().any(|part| self.is_named_in(part))
@@ -28,30 +31,5 @@ impl Stalled {
                 starts_here && !text[at + name.len()..].starts_with(continues_name)
             })
         })
-    }
-}
-
-impl Stage {
-    /// Until the faults are cleared, no request that needs `instance` is answered.
-    pub fn stall_instance(&mut self, instance: &str) {
-        self.stall(instance);
-    }
-
-    /// The same for `zone`, and for each instance and disk that is in it now.
-    pub fn stall_zone(&mut self, zone: &str) {
-        let instances = self.world.instances("", "").filter(|it| it.zone == zone).map(|it| &it.id);
-        let disks = self.world.disks("", "").filter(|it| it.zone == zone).map(|it| &it.id);
-        for id in instances.chain(disks).cloned().collect::<Vec<_>>() {
-            self.stall(&id);
-        }
-        self.faults.stalled.0.push(format!("zones/{zone}").to_lowercase());
-    }
-
-    fn stall(&mut self, id: &str) {
-        let alias = self.front.alias(&self.world, id);
-        self.faults
-            .stalled
-            .0
-            .extend(alias.as_deref().into_iter().chain([id]).map(str::to_lowercase));
     }
 }

@@ -2,7 +2,9 @@
 
 mod auth;
 mod clock;
+mod lifecycle;
 mod operation;
+mod operation_id;
 mod past;
 mod power;
 mod quota;
@@ -14,11 +16,12 @@ mod world;
 pub(crate) use self::clock::time_of_day;
 pub use auth::Auth;
 pub use operation::{
-    Change, Failure, Fate, Hold, NewOperation, Operation, OperationId, OperationState, Timing,
+    Change, Failure, Fate, Hold, NewOperation, Operation, OperationState, PowerChange, Timing,
+    Until,
 };
+pub use operation_id::OperationId;
 pub use past::{Revision, Staleness};
-pub use power::PowerChange;
 pub use quota::{Bucket, Quotas};
 pub use record::{Event, Record};
-pub use resource::{Attrs, Disk, Instance, Link, Phase, Power};
+pub use resource::{Attrs, Disk, DiskSpec, Instance, InstanceSpec, Link, Phase, Power};
 pub use world::{Deletion, Refusal, World};

@@ -8,11 +8,7 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
-use super::{Attrs, Link, Power, PowerChange};
-
-/// An operation's number, counting from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct OperationId(pub u64);
+use super::{Attrs, Instance, Link, OperationId, Power};
 
 /// One part of an operation.
 #[derive(Clone, Debug)]
@@ -39,6 +35,33 @@ impl Change {
         match self {
             Self::Attach(link) => &link.disk,
             Self::Detach { disk, .. } => disk,
+        }
+    }
+}
+
+/// What an operation does to its instance's power.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PowerChange {
+    /// Cuts the power.
+    Stop,
+    /// Asks the guest to shut down, and cuts the power after this long. `None` waits for ever.
+    SoftStop(Option<Duration>),
+    /// Boots it.
+    Start,
+}
+
+impl PowerChange {
+    /// Whether it is either kind of stop.
+    pub fn is_stop(self) -> bool {
+        self != Self::Start
+    }
+
+    /// How much longer than usual it takes on `instance`, or the fate of never ending.
+    pub(super) fn delay(self, instance: &Instance) -> Result<Duration, Fate> {
+        match self {
+            _ if instance.power == Power::HostLost => Err(Fate::Hang),
+            Self::SoftStop(limit) if instance.guest_hangs => limit.ok_or(Fate::Hang),
+            _ => Ok(Duration::ZERO),
         }
     }
 }
@@ -211,6 +234,17 @@ pub enum Hold {
     BeforeStart,
     /// Operations start, and none finishes.
     BeforeFinish,
+}
+
+/// What a waiting reply waits for.
+#[derive(Clone, Copy, Debug)]
+pub enum Until {
+    /// The operation has left the queue.
+    Started(OperationId),
+    /// The operation has succeeded or failed.
+    Finished(OperationId),
+    /// Any operation has started or finished.
+    AnyProgress,
 }
 
 /// How long things take. Each operation's time is drawn evenly from its range.

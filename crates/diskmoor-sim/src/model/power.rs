@@ -1,35 +1,6 @@
 //! Stops and starts, which are operations with no changes to links.
 
-use std::time::Duration;
-
-use super::{Event, Fate, Instance, Power, World};
-
-/// What an operation does to its instance's power.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PowerChange {
-    /// Cuts the power.
-    Stop,
-    /// Asks the guest to shut down, and cuts the power after this long. `None` waits for ever.
-    SoftStop(Option<Duration>),
-    /// Boots it.
-    Start,
-}
-
-impl PowerChange {
-    /// Whether it is either kind of stop.
-    pub fn is_stop(self) -> bool {
-        self != Self::Start
-    }
-
-    /// How much longer than usual it takes on `instance`, or the fate of never ending.
-    pub(super) fn delay(self, instance: &Instance) -> Result<Duration, Fate> {
-        match self {
-            _ if instance.power == Power::HostLost => Err(Fate::Hang),
-            Self::SoftStop(limit) if instance.guest_hangs => limit.ok_or(Fate::Hang),
-            _ => Ok(Duration::ZERO),
-        }
-    }
-}
+use super::{Event, Power, PowerChange, World};
 
 impl World {
     /// Makes the instance's guest ignore a request to shut down, until its next start.

@@ -86,6 +86,18 @@ pub enum Power {
     HostLost,
 }
 
+/// An instance to create.
+#[derive(Clone, Debug, Default)]
+pub struct InstanceSpec {
+    /// Which of the front's zones it is in, 0 being the usual one. A front has at least two, if the
+    /// cloud has zones.
+    pub zone: usize,
+    /// Its power state.
+    pub power: Power,
+    /// Cloud-specific wishes, which the front also copies to the instance.
+    pub attrs: Attrs,
+}
+
 /// A virtual machine.
 #[derive(Clone, Debug, Default)]
 pub struct Instance {
@@ -111,11 +123,7 @@ pub struct Instance {
 
 impl Instance {
     /// An instance with no disks, as `spec` asks.
-    pub fn new(
-        id: impl Into<String>,
-        zone: impl Into<String>,
-        spec: &crate::front::InstanceSpec,
-    ) -> Self {
+    pub fn new(id: impl Into<String>, zone: impl Into<String>, spec: &InstanceSpec) -> Self {
         let (power, attrs) = (spec.power, spec.attrs.clone());
         Self { id: id.into(), zone: zone.into(), power, attrs, version: 1, ..Self::default() }
     }
@@ -129,6 +137,17 @@ impl Instance {
     pub fn link_in(&self, slot: &str) -> Option<&Link> {
         self.links.iter().map(Arc::as_ref).find(|link| link.slot == slot)
     }
+}
+
+/// A disk to create.
+#[derive(Clone, Debug, Default)]
+pub struct DiskSpec {
+    /// Which of the front's zones it is in.
+    pub zone: usize,
+    /// Whether it is made for several writers.
+    pub shareable: bool,
+    /// Cloud-specific wishes, which the front also copies to the disk.
+    pub attrs: Attrs,
 }
 
 /// A disk.
@@ -148,11 +167,7 @@ pub struct Disk {
 
 impl Disk {
     /// A free disk, as `spec` asks.
-    pub fn new(
-        id: impl Into<String>,
-        zone: impl Into<String>,
-        spec: &crate::front::DiskSpec,
-    ) -> Self {
+    pub fn new(id: impl Into<String>, zone: impl Into<String>, spec: &DiskSpec) -> Self {
         let (shareable, attrs) = (spec.shareable, spec.attrs.clone());
         Self { id: id.into(), zone: zone.into(), shareable, links: Vec::new(), attrs }
     }

@@ -18,8 +18,7 @@ use serde_saphyr::{Location, Options, Spanned};
 use self::tolerant::Tolerant;
 use self::value::{Scalar, Times, Within};
 use crate::fault::WrittenFault;
-use crate::front::{DiskSpec, InstanceSpec};
-use crate::model::Attrs;
+use crate::model::{Attrs, DiskSpec, InstanceSpec};
 use crate::stage::Stage;
 use crate::{Error, Power};
 
@@ -231,9 +230,9 @@ fn check_size(name: &str, bytes: usize) -> Result<(), Error> {
 
 /// UTF-8, or UTF-16 as PowerShell's `>` writes it.
 fn text_of(name: &str, bytes: &[u8]) -> Result<String, Error> {
-    let unit = match bytes {
-        [0xFF, 0xFE, ..] => u16::from_le_bytes,
-        [0xFE, 0xFF, ..] => u16::from_be_bytes,
+    let encoding = match bytes {
+        [0xFF, 0xFE, ..] => encoding_rs::UTF_16LE,
+        [0xFE, 0xFF, ..] => encoding_rs::UTF_16BE,
         _ => {
             return str::from_utf8(bytes).map(str::to_owned).map_err(|bad| {
                 let line = bytes[..bad.valid_up_to()].split(|byte| *byte == b'\n').count();
@@ -241,8 +240,10 @@ fn text_of(name: &str, bytes: &[u8]) -> Result<String, Error> {
             });
         }
     };
-    let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16(&units).map_err(|_| error(name, None, "the UTF-16 text is garbled"))
+    // A stray last byte, such as a newline that another tool appended, is ignored.
+    let whole_units = &bytes[..bytes.len() / 2 * 2];
+    let text = encoding.decode_without_bom_handling_and_without_replacement(whole_units);
+    text.map(String::from).ok_or_else(|| error(name, None, "the UTF-16 text is garbled"))
 }
 
 fn decode<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, Error> {

@@ -13,11 +13,9 @@ mod signature;
 
 use self::error::ApiError;
 use self::params::Params;
-use crate::front::{
-    Call, Class, ClientConfig, DiskSpec, Endpoint, Front, InstanceSpec, Rejection, Reply,
-};
+use crate::front::{Call, Class, ClientConfig, Endpoint, Front, Rejection, Reply};
 use crate::host::message::{Request, Response};
-use crate::model::{Bucket, Disk, Instance, Link, World};
+use crate::model::{Bucket, Disk, DiskSpec, Instance, InstanceSpec, Link, World};
 
 /// The region that holds everything.
 pub const REGION: &str = "us-east-1";

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::ids::{compute, disk_id, set_id};
 use super::refuse::{self, Refusal};
 use super::route::{List, Target};
-use super::{GROUP, SUBSCRIPTION, attr};
-use crate::front::{DiskSpec, InstanceSpec};
-use crate::model::{Attrs, Disk, Instance, Link, World};
+use super::{GROUP, attr};
+use crate::model::{Attrs, Disk, DiskSpec, Instance, InstanceSpec, Link, World};
 
 const MEMBERS_PER_SET: u64 = 100;
 /// As AKS does, a set's computer names start with something other than its own name.
@@ -27,20 +27,6 @@ pub(super) struct ScaleSet {
     pub(super) prefix: String,
     /// How many members it has ever had.
     pub(super) created: u64,
-}
-
-/// The path of a group's Compute resources.
-pub(super) fn compute(group: &str) -> String {
-    let group = group.to_lowercase();
-    format!("/subscriptions/{SUBSCRIPTION}/resourceGroups/{group}/providers/Microsoft.Compute")
-}
-
-pub(super) fn disk_id(group: &str, name: &str) -> String {
-    format!("{}/disks/{}", compute(group), name.to_lowercase())
-}
-
-pub(super) fn set_id(group: &str, name: &str) -> String {
-    format!("{}/virtualMachineScaleSets/{}", compute(group), name.to_lowercase())
 }
 
 impl Estate {

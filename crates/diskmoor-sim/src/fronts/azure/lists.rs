@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::estate::{Estate, compute, set_id};
+use super::estate::Estate;
+use super::ids::{compute, set_id};
 use super::route::{self, List, SKIP_TOKEN};
 use super::{Answer, LOCATION, attr, refuse, render};
 use crate::host::message::Request;

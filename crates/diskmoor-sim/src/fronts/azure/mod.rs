@@ -5,6 +5,7 @@
 
 pub mod attr;
 mod estate;
+mod ids;
 mod lists;
 mod login;
 mod operation;
@@ -20,9 +21,9 @@ use serde_json::json;
 use self::estate::Estate;
 use self::refuse::Refusal;
 use self::route::{Route, Target};
-use crate::front::{Call, ClientConfig, DiskSpec, Endpoint, Front, InstanceSpec, Rejection, Reply};
+use crate::front::{Call, ClientConfig, Endpoint, Front, Rejection, Reply};
 use crate::host::message::{Request, Response};
-use crate::model::{Link, OperationId, World};
+use crate::model::{DiskSpec, InstanceSpec, Link, OperationId, World};
 
 /// The name of this cloud, in `azure.json` and among its endpoints.
 pub const CLOUD: &str = "DiskmoorSimulator";
@@ -71,7 +72,7 @@ impl AzureFront {
                 render::json(&render::instance_view(world, vm.find(world)?))
             }
             Target::Disk { group, name } => {
-                let disk = world.disk(&estate::disk_id(group, name));
+                let disk = world.disk(&ids::disk_id(group, name));
                 let disk = disk.ok_or_else(|| refuse::not_found("disks", name, group))?;
                 render::json(&render::disk(world, disk))
             }

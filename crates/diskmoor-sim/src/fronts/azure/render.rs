@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::estate::set_id;
+use super::ids::set_id;
 use super::{LOCATION, attr};
 use crate::host::message::Response;
 use crate::model::{Attrs, Disk, Instance, Link, Phase, Power, World};

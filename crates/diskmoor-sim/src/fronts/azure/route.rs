@@ -3,7 +3,7 @@
 use http::Method;
 
 use super::refuse::{self, Refusal};
-use super::{SUBSCRIPTION, estate};
+use super::{SUBSCRIPTION, ids};
 use crate::front::{Call, Class};
 use crate::host::message::Request;
 use crate::model::{Instance, World};
@@ -53,8 +53,8 @@ pub(super) struct VmName {
 impl VmName {
     pub(super) fn id(&self) -> String {
         let parent = match &self.set {
-            Some(set) => estate::set_id(&self.group, set),
-            None => estate::compute(&self.group),
+            Some(set) => ids::set_id(&self.group, set),
+            None => ids::compute(&self.group),
         };
         format!("{parent}/virtualMachines/{}", self.name.to_lowercase())
     }

@@ -1,9 +1,8 @@
 //! New instances and disks.
 
-use super::route::region_of;
+use super::ids::region_of;
 use super::{PROJECT, ZONES, attr};
-use crate::front::{DiskSpec, InstanceSpec};
-use crate::model::{Attrs, Disk, Instance, Link, World};
+use crate::model::{Attrs, Disk, DiskSpec, Instance, InstanceSpec, Link, World};
 
 /// The attribute that holds a regional disk's zones, with a space between them.
 pub(super) const REPLICAS: &str = "replicas";

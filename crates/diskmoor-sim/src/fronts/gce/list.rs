@@ -7,8 +7,9 @@ use base64::engine::general_purpose::URL_SAFE;
 use serde_json::{Value, json};
 
 use super::filter::Filter;
+use super::ids::{self, location_of, name_of, region_of};
 use super::mask::{self, Schema};
-use super::route::{Route, location_of, name_of, region_of};
+use super::route::Route;
 use super::{MINUTE, Outcome, attr, refuse, render};
 use crate::host::message::Request;
 use crate::model::{Bucket, Operation, World};
@@ -88,14 +89,14 @@ pub(super) fn operations(world: &mut World, route: &Route, request: &Request) ->
             Box::new(world.operations())
         };
     let is_wanted = |id: &str| {
-        let number = world.instance(id).map_or_else(|| render::number(id), render::instance_number);
+        let number = world.instance(id).map_or_else(|| ids::number(id), ids::instance_number);
         !query.filter.rules_out("targetId", &number.to_string())
     };
     let starting =
         world.instances(&instances, &instances).filter(|vm| vm.attrs.has(attr::START_PENDING));
     let mut all: Vec<_> = candidates
         .filter(|op| op.instance.starts_with(&instances) && is_wanted(&op.instance))
-        .map(|op| (render::operation_name(op.id), render::operation(op)))
+        .map(|op| (ids::operation_name(op.id), render::operation(op)))
         .chain(starting.map(render::pending_start))
         .filter(|(name, _)| *name > query.after)
         .collect();

@@ -4,6 +4,7 @@
 
 mod create;
 mod filter;
+mod ids;
 mod list;
 mod login;
 mod mask;
@@ -17,15 +18,13 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub use self::ids::number;
 use self::login::Login;
 pub use self::login::SERVICE_ACCOUNT;
-pub use self::render::number;
 use self::route::{Action, Route};
-use crate::front::{
-    Call, ClientConfig, DiskSpec, Endpoint, Front, InstanceSpec, Rejection, Reply, Until,
-};
+use crate::front::{Call, ClientConfig, Endpoint, Front, Rejection, Reply};
 use crate::host::message::{Request, Response};
-use crate::model::{Bucket, Failure, Link, OperationId, World};
+use crate::model::{Bucket, DiskSpec, Failure, InstanceSpec, Link, OperationId, Until, World};
 
 /// The project that instances and disks are in, unless [`attr::PROJECT`] names another.
 pub const PROJECT: &str = "sim-project";
@@ -147,8 +146,8 @@ impl Front for GceFront {
 
     /// Uses the device name that the upstream CSI driver would.
     fn new_link(&mut self, _: &mut World, instance: &str, disk: &str) -> Link {
-        let suffix = if route::is_regional(disk) { "_regional" } else { "" };
-        Link::new(instance, disk, format!("{}{suffix}", route::name_of(disk)))
+        let suffix = if ids::is_regional(disk) { "_regional" } else { "" };
+        Link::new(instance, disk, format!("{}{suffix}", ids::name_of(disk)))
     }
 
     fn client_config(&self, world: &mut World, endpoint: &Endpoint) -> ClientConfig {
@@ -161,7 +160,7 @@ impl Front for GceFront {
 
     /// A field mask can leave only the name in an answer.
     fn alias(&self, _: &World, id: &str) -> Option<String> {
-        Some(route::name_of(id).to_owned())
+        Some(ids::name_of(id).to_owned())
     }
 
     fn classify(&self, request: &Request) -> Call {

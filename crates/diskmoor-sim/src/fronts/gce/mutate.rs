@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::route::{Action, Route, is_regional, region_of};
+use super::ids::{self, REQUEST_ID, TARGET_ID, is_regional, region_of};
+use super::route::{Action, Route};
 use super::{Outcome, attr, create, power, refuse, render};
 use crate::host::message::Request;
 use crate::model::{
@@ -13,8 +14,6 @@ use crate::model::{
 };
 
 /// Attributes of an operation.
-pub(super) const REQUEST_ID: &str = "request_id";
-pub(super) const TARGET_ID: &str = "target_id";
 const DEVICE_NAME: &str = "device_name";
 const FORCE: &str = "force";
 
@@ -88,7 +87,7 @@ pub(super) fn accept(
         Action::Start => (power::start(instance)?, "start"),
         _ => (detach(world, instance, request)?.queued(), "detachDisk"),
     };
-    operation = operation.attr(TARGET_ID, render::instance_number(instance).to_string());
+    operation = operation.attr(TARGET_ID, ids::instance_number(instance).to_string());
     if world.unfinished_on(&instance.id).count() >= LONGEST_QUEUE {
         return Err(refuse::full_queue());
     }

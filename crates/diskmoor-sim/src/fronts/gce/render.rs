@@ -4,30 +4,20 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use super::route::{is_regional, location_of, name_of};
-use super::{PROJECT, PROJECT_NUMBER, attr, create, mutate, power, refuse};
+use super::ids::{
+    OPERATION_STEM, REQUEST_ID, TARGET_ID, instance_number, is_regional, location_of, name_of,
+    number, operation_name,
+};
+use super::{PROJECT, PROJECT_NUMBER, attr, create, power, refuse};
 use crate::model::{
-    Attrs, Change, Disk, Failure, Instance, Link, Operation, OperationId, OperationState, Phase,
-    Power, World,
+    Attrs, Change, Disk, Failure, Instance, Link, Operation, OperationState, Phase, Power, World,
 };
 
 const CREATED: &str = "2024-01-15T09:30:00.000-08:00";
-const OPERATION_STEM: &str = "operation-1705339800000-";
 
 /// Links name this host, whichever one was called.
 pub(super) fn link(path: &str) -> String {
     format!("https://www.googleapis.com/compute/v1/{path}")
-}
-
-/// The numeric ID of the resource at `path`: its FNV-1a hash, in 19 digits or fewer.
-pub fn number(path: &str) -> u64 {
-    let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    (path.bytes().fold(0xcbf2_9ce4_8422_2325, mix) >> 1).max(1)
-}
-
-/// A VM that is made again under the same name gets another.
-pub(super) fn instance_number(instance: &Instance) -> u64 {
-    number(&instance.id) + instance.generation
 }
 
 pub(super) fn set_unless_empty(object: &mut Value, key: &str, items: Vec<Value>) {
@@ -142,14 +132,6 @@ pub(super) fn disk(world: &World, disk: &Disk) -> Value {
     answer
 }
 
-pub(super) fn operation_name(id: OperationId) -> String {
-    format!("{OPERATION_STEM}{:013x}", id.0)
-}
-
-pub(super) fn operation_id(name: &str) -> Option<OperationId> {
-    u64::from_str_radix(name.strip_prefix(OPERATION_STEM)?, 16).ok().map(OperationId)
-}
-
 pub(super) fn operation_type(operation: &Operation) -> &str {
     operation.attrs.get(power::TYPE).unwrap_or(match operation.changes.first() {
         Some(Change::Attach(_)) => "attachDisk",
@@ -196,10 +178,10 @@ pub(super) fn operation(operation: &Operation) -> Value {
         "insertTime": timestamp(operation.accepted_at),
         "selfLink": link(&path),
     });
-    if let Some(id) = operation.attrs.get(mutate::TARGET_ID) {
+    if let Some(id) = operation.attrs.get(TARGET_ID) {
         answer["targetId"] = json!(id);
     }
-    if let Some(id) = operation.attrs.get(mutate::REQUEST_ID) {
+    if let Some(id) = operation.attrs.get(REQUEST_ID) {
         answer["clientOperationId"] = json!(id);
     }
     if let Some(end) = operation.finished_at {

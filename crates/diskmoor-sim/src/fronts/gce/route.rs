@@ -1,6 +1,7 @@
 //! Which call a request is, and what it names.
 
-use super::{DISTANT_ZONES, Outcome, PROJECT, PROJECT_NUMBER, ZONES, refuse, render};
+use super::ids::{self, region_of};
+use super::{DISTANT_ZONES, Outcome, PROJECT, PROJECT_NUMBER, ZONES, refuse};
 use crate::front::{Call, Class};
 use crate::host::message::Request;
 use crate::model::{Disk, Instance, Operation, World};
@@ -166,7 +167,7 @@ impl Route {
         let id = format!("{prefix}{}", self.name);
         let found = match self.name.parse::<u64>() {
             Ok(number) => {
-                world.instances(&prefix, "").find(|vm| render::instance_number(vm) == number)
+                world.instances(&prefix, "").find(|vm| ids::instance_number(vm) == number)
             }
             Err(_) => world.instance(&id),
         };
@@ -177,7 +178,7 @@ impl Route {
         let prefix = self.prefix("disks");
         let id = format!("{prefix}{}", self.name);
         let found = match self.name.parse::<u64>() {
-            Ok(number) => world.disks(&prefix, "").find(|disk| render::number(&disk.id) == number),
+            Ok(number) => world.disks(&prefix, "").find(|disk| ids::number(&disk.id) == number),
             Err(_) => world.disk(&id),
         };
         found.ok_or_else(|| refuse::not_found(&id))
@@ -185,7 +186,7 @@ impl Route {
 
     /// An operation is in its instance's zone, and nowhere else.
     pub(super) fn operation<'a>(&self, world: &'a World) -> Outcome<&'a Operation> {
-        render::operation_id(&self.name)
+        ids::operation_id(&self.name)
             .and_then(|id| world.operation(id))
             .filter(|operation| operation.instance.starts_with(&self.prefix("instances")))
             .ok_or_else(|| {
@@ -199,21 +200,4 @@ fn is_name(text: &str) -> bool {
         && text.starts_with(|first: char| first.is_ascii_lowercase())
         && !text.ends_with('-')
         && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
-}
-
-pub(super) fn region_of(zone: &str) -> &str {
-    zone.rsplit_once('-').map_or(zone, |(region, _)| region)
-}
-
-pub(super) fn name_of(id: &str) -> &str {
-    id.rsplit('/').next().unwrap_or(id)
-}
-
-/// The `projects/p/zones/z` or `projects/p/regions/r` of an ID.
-pub(super) fn location_of(id: &str) -> &str {
-    id.rsplitn(3, '/').last().unwrap_or(id)
-}
-
-pub(super) fn is_regional(id: &str) -> bool {
-    id.split('/').nth(2) == Some("regions")
 }

@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::reply::{self, Answer, Fault};
 use super::route::Service;
-use super::{Context, OpenStackFront, attr, ids, nova, state};
-use crate::front::{Reply, Until};
+use super::{Context, OpenStackFront, attr, ids, state};
+use crate::front::Reply;
 use crate::host::message::{Request, Response};
 use crate::model::{
-    Change, Disk, Failure, Instance, Link, NewOperation, OperationId, OperationState, Power, World,
+    Change, Disk, Failure, Instance, Link, NewOperation, OperationId, OperationState, Power, Until,
+    World,
 };
 
 /// Operation: the ID of the request that began it.
@@ -162,7 +163,7 @@ fn operation(context: &Context<'_>, server: &str, change: Change) -> NewOperatio
 
 fn accepted(link: &Link, version: u32) -> Response {
     // The answer never got the fields of 2.89.
-    Response::json(200, &json!({"volumeAttachment": nova::mapping(link, version.min(88))}))
+    Response::json(200, &json!({"volumeAttachment": state::mapping(link, version.min(88))}))
 }
 
 /// How the request of a queued attach ends. A failure on the host comes too late for it.

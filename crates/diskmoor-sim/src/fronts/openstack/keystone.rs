@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::route::{self, OTHER_REGION, Route, Service, Verb};
+use super::route::{OTHER_REGION, Route, Service, Verb};
 use super::{attr, reply};
 use crate::host::message::{Request, Response};
 use crate::model::World;
@@ -50,7 +50,7 @@ impl Keystone {
         route: &Route,
     ) -> Response {
         match route.verb {
-            Verb::Discover => route::version_document(Service::Keystone, world, request),
+            Verb::Discover => reply::version_document(Service::Keystone, world, request),
             Verb::LogIn => self.log_in(world, request).unwrap_or_else(|refusal| *refusal),
             Verb::LogOut if self.project_of(world, request).is_none() => unauthorized(request),
             Verb::LogOut => {

@@ -23,9 +23,9 @@ mod state;
 
 pub use keystone::{APPLICATION_CREDENTIAL, OTHER_PROJECT, PROJECT, PROJECT_ID, REGION, USER};
 
-use crate::front::{Call, ClientConfig, DiskSpec, Endpoint, Front, InstanceSpec, Rejection, Reply};
+use crate::front::{Call, ClientConfig, Endpoint, Front, Rejection, Reply};
 use crate::host::message::{Request, Response};
-use crate::model::{Disk, Failure, Instance, Link, OperationId, World};
+use crate::model::{Disk, DiskSpec, Failure, Instance, InstanceSpec, Link, OperationId, World};
 use keystone::Keystone;
 use reply::Fault;
 use route::{Route, Service};
@@ -97,7 +97,7 @@ impl Front for OpenStackFront {
                 Reply::Now(response) => response,
                 later => return later,
             },
-            None => return route::unrouted(request).into(),
+            None => return reply::unrouted(request).into(),
         };
         reply::identified(response, request).into()
     }
@@ -139,7 +139,7 @@ impl OpenStackFront {
         route: &Route,
     ) -> Reply {
         if route.is_discovery() {
-            return route::version_document(service, world, request).into();
+            return reply::version_document(service, world, request).into();
         }
         let Some(project) = self.keystone.project_of(world, request) else {
             return keystone::unauthorized(request).into();

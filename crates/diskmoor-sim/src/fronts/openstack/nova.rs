@@ -86,26 +86,8 @@ fn list_volumes(world: &World, context: &Context<'_>, id: &str) -> Answer {
         .and_then(|text| text.parse().ok())
         .filter(|limit| *limit > 0);
     let room = limit.unwrap_or(usize::MAX) - usize::from(server.attrs.has(attr::FROM_IMAGE));
-    let mapped = mapped(world, server).take(room).map(|link| mapping(link, context.version));
+    let mapped = mapped(world, server).take(room).map(|link| state::mapping(link, context.version));
     Ok(Response::json(200, &json!({"volumeAttachments": mapped.collect::<Vec<_>>()})))
-}
-
-pub(super) fn mapping(link: &Link, version: u32) -> Value {
-    let mut body =
-        json!({"volumeId": link.disk, "serverId": link.instance, "device": state::device(link)});
-    if version >= 70 {
-        body["tag"] = Value::Null;
-    }
-    if version >= 79 {
-        body["delete_on_termination"] = link.delete_with_instance.into();
-    }
-    if version >= 89 {
-        body["attachment_id"] = super::ids::record(&link.disk, &link.instance, false).into();
-        body["bdm_uuid"] = super::ids::record(&link.instance, &link.disk, false).into();
-    } else {
-        body["id"] = link.disk.as_str().into();
-    }
-    body
 }
 
 /// Only the server's creation and deletion are listed.

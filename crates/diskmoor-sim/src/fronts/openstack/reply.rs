@@ -1,4 +1,4 @@
-//! What Nova's and Cinder's replies have in common: faults, microversions and request IDs.
+//! What the services' replies have in common: faults, versions and request IDs.
 
 use std::time::SystemTime;
 
@@ -66,7 +66,42 @@ pub(super) fn no_such_path(request: &Request) -> Response {
     )
 }
 
-pub(super) fn newest_version(service: Service, world: &World) -> u32 {
+/// The answer outside every versioned path: a choice of versions under a service's own root.
+pub(super) fn unrouted(request: &Request) -> Response {
+    let Some(rest) = request.path.strip_prefix("/compute/") else {
+        return no_such_path(request);
+    };
+    let href = format!("{}/compute/v2.1/{rest}", request.origin);
+    let choice =
+        json!({"id": "v2.1", "status": "CURRENT", "links": [{"rel": "self", "href": href}]});
+    Response::json(300, &json!({"choices": [choice]}))
+}
+
+/// Cinder's self link leaves out the project ID that its catalog URL has.
+pub(super) fn version_document(service: Service, world: &World, request: &Request) -> Response {
+    let newest = newest_version(service, world);
+    let document = |id: &str, major: u32, oldest: &str, path: &str| {
+        json!({
+            "id": id,
+            "status": "CURRENT",
+            "version": format!("{major}.{newest}"),
+            "min_version": oldest,
+            "links": [{"rel": "self", "href": format!("{}{path}", request.origin)}],
+        })
+    };
+    let body = match service {
+        Service::Nova => json!({"version": document("v2.1", 2, "2.1", "/compute/v2.1/")}),
+        Service::Cinder => json!({"versions": [document("v3.0", 3, "3.0", "/volume/v3/")]}),
+        Service::Keystone => json!({"version": {
+            "id": "v3.14",
+            "status": "stable",
+            "links": [{"rel": "self", "href": format!("{}/v3/", request.origin)}],
+        }}),
+    };
+    Response::json(200, &body)
+}
+
+fn newest_version(service: Service, world: &World) -> u32 {
     let staged =
         world.attrs.get(attr::NOVA_VERSION).and_then(|text| text.strip_prefix("2.")?.parse().ok());
     if service == Service::Nova { staged.unwrap_or(NOVA_NEWEST) } else { CINDER_NEWEST }

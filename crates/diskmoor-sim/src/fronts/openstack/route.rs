@@ -1,11 +1,7 @@
 //! From a method and a path to a call.
 
-use serde_json::json;
-
-use super::reply;
 use crate::front::{Call, Class};
-use crate::host::message::{Request, Response};
-use crate::model::World;
+use crate::host::message::Request;
 
 /// What the second region's paths start with.
 pub(super) const OTHER_REGION: &str = "region-two";
@@ -150,39 +146,4 @@ fn verb(service: Service, method: &str, path: &[&str]) -> Verb {
         (Cinder, "DELETE", &["attachments", id]) => Verb::DeleteAttachment(id.into()),
         _ => Verb::Unknown,
     }
-}
-
-/// The answer outside every versioned path: a choice of versions under a service's own root.
-pub(super) fn unrouted(request: &Request) -> Response {
-    let Some(rest) = request.path.strip_prefix("/compute/") else {
-        return reply::no_such_path(request);
-    };
-    let href = format!("{}/compute/v2.1/{rest}", request.origin);
-    let choice =
-        json!({"id": "v2.1", "status": "CURRENT", "links": [{"rel": "self", "href": href}]});
-    Response::json(300, &json!({"choices": [choice]}))
-}
-
-/// Cinder's self link leaves out the project ID that its catalog URL has.
-pub(super) fn version_document(service: Service, world: &World, request: &Request) -> Response {
-    let newest = reply::newest_version(service, world);
-    let document = |id: &str, major: u32, oldest: &str, path: &str| {
-        json!({
-            "id": id,
-            "status": "CURRENT",
-            "version": format!("{major}.{newest}"),
-            "min_version": oldest,
-            "links": [{"rel": "self", "href": format!("{}{path}", request.origin)}],
-        })
-    };
-    let body = match service {
-        Service::Nova => json!({"version": document("v2.1", 2, "2.1", "/compute/v2.1/")}),
-        Service::Cinder => json!({"versions": [document("v3.0", 3, "3.0", "/volume/v3/")]}),
-        Service::Keystone => json!({"version": {
-            "id": "v3.14",
-            "status": "stable",
-            "links": [{"rel": "self", "href": format!("{}/v3/", request.origin)}],
-        }}),
-    };
-    Response::json(200, &body)
 }

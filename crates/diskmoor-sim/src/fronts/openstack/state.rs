@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::{Value, json};
+
 use super::reply::{Answer, Fault};
 use super::{Context, attr, ids};
 use crate::model::{Change, Disk, Instance, Link, Phase, Power, World};
@@ -101,6 +103,25 @@ pub(super) fn is_mapped(world: &World, link: &Link) -> bool {
 
 pub(super) fn device(link: &Link) -> Option<&str> {
     Some(link.slot.as_str()).filter(|_| !link.attrs.has(MADE_OFFLOADED))
+}
+
+/// The block device mapping, as Nova shows it at this microversion.
+pub(super) fn mapping(link: &Link, version: u32) -> Value {
+    let mut body =
+        json!({"volumeId": link.disk, "serverId": link.instance, "device": device(link)});
+    if version >= 70 {
+        body["tag"] = Value::Null;
+    }
+    if version >= 79 {
+        body["delete_on_termination"] = link.delete_with_instance.into();
+    }
+    if version >= 89 {
+        body["attachment_id"] = ids::record(&link.disk, &link.instance, false).into();
+        body["bdm_uuid"] = ids::record(&link.instance, &link.disk, false).into();
+    } else {
+        body["id"] = link.disk.as_str().into();
+    }
+    body
 }
 
 /// The first name that no disk of the server has, and no queued attach will have.

@@ -6,13 +6,14 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::VsphereFront;
+use super::caller::Caller;
 use super::fault::{Fault, answer};
 use super::inventory::Moref;
-use super::properties::{Reader, Value};
+use super::properties::Reader;
 use super::schema::Arg;
-use super::service::Caller;
-use crate::front::{Reply, Until};
-use crate::model::World;
+use super::value::Value;
+use crate::front::Reply;
+use crate::model::{Until, World};
 
 /// The server pages unasked, and gives no more than the larger number however it is asked.
 const USUAL_PAGE: i64 = 100;

@@ -4,6 +4,7 @@
 //! disk. A zone is a datacenter with one host. What only vSphere has is staged through [`attr`].
 
 pub mod attr;
+mod caller;
 mod collector;
 mod devices;
 mod disks;
@@ -16,6 +17,7 @@ mod rest;
 mod schema;
 mod service;
 mod tasks;
+mod value;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -23,11 +25,9 @@ pub use self::inventory::{
     DATACENTERS, USER, VCENTER_UUID, disk_uuid, file_of, first_class_id, vm_reference,
 };
 use self::service::Session;
-use crate::front::{
-    Call, Class, ClientConfig, DiskSpec, Endpoint, Front, InstanceSpec, Rejection, Reply,
-};
+use crate::front::{Call, Class, ClientConfig, Endpoint, Front, Rejection, Reply};
 use crate::host::message::{Request, Response};
-use crate::model::{Disk, Failure, Instance, Link, OperationId, World};
+use crate::model::{Disk, DiskSpec, Failure, Instance, InstanceSpec, Link, OperationId, World};
 
 /// The vSphere front.
 #[derive(Debug, Default)]

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::caller::{Caller, offered};
 use super::collector::Collector;
 use super::fault::{Fault, answer};
 use super::inventory::{self, Moref, ROOT_FOLDER, USER, VCENTER_UUID};
@@ -12,8 +13,6 @@ use crate::host::message::{Request, Response};
 use crate::model::World;
 
 pub(super) const VERSIONS_PATH: &str = "/sdk/vimServiceVersions.xml";
-/// Newest first, in which order they also sort.
-const VERSIONS: [&str; 7] = ["8.0.2.0", "7.0.3.0", "7.0.2.0", "7.0.0.0", "6.7", "6.5", "6.0"];
 
 /// Each manager's field in the service content, its type and its ID, in schema order.
 const MANAGERS: [(&str, &str, &str); 9] = [
@@ -46,19 +45,6 @@ impl Session {
     }
 }
 
-/// Who is calling.
-#[derive(Clone, Debug)]
-pub(super) struct Caller {
-    /// Empty without a live session.
-    pub(super) cookie: String,
-    pub(super) version: &'static str,
-}
-
-fn offered(world: &World) -> impl Iterator<Item = &'static str> {
-    let newest = world.attrs.get(attr::API_VERSION).unwrap_or(VERSIONS[0]);
-    VERSIONS.into_iter().filter(move |version| *version <= newest)
-}
-
 pub(super) fn versions(world: &World) -> Response {
     let prior: String =
         offered(world).map(|version| format!("<version>{version}</version>")).collect();
@@ -68,23 +54,6 @@ pub(super) fn versions(world: &World) -> Response {
          </namespace></namespaces>"
     );
     Response::xml(200, text)
-}
-
-impl Caller {
-    fn of(world: &World, request: &Request) -> Result<Self, Fault> {
-        if !request.header("content-type").is_some_and(|kind| kind.starts_with("text/xml")) {
-            return Err(Fault::invalid_request("Unsupported content type"));
-        }
-        let action = request.header("soapaction").unwrap_or_default().trim_matches('"');
-        let version = offered(world).find(|v| action.strip_prefix("urn:vim25/") == Some(v));
-        let version = version.ok_or_else(|| Fault::invalid_request("Unsupported version URI"))?;
-        // The quotes belong to the value.
-        let mut pairs = request.header("cookie").unwrap_or_default().split(';');
-        let cookie = pairs.find_map(|pair| pair.trim().strip_prefix("vmware_soap_session=\""));
-        let cookie =
-            cookie.and_then(|rest| rest.strip_suffix('"')).filter(|it| world.auth.accepts(it));
-        Ok(Self { cookie: cookie.unwrap_or_default().to_owned(), version })
-    }
 }
 
 impl VsphereFront {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::fault::Fault;
 use super::inventory::{self, Moref};
-use super::properties::Value;
+use super::value::Value;
 use super::{VsphereFront, attr};
 use crate::model::{Instance, Operation, OperationId, OperationState, Power, World};
 

@@ -1,7 +1,7 @@
 //! The rules that a write's changes must meet, all or none.
 
 use super::super::refuse::{self, Refusal};
-use super::super::{SUBSCRIPTION, attr, estate, render};
+use super::super::{SUBSCRIPTION, attr, ids, render};
 use super::body::{Caching, Entry, Settings};
 use crate::model::{Change, Disk, Instance, Link, Phase, World};
 
@@ -41,7 +41,7 @@ fn disk_id(text: &str) -> Result<String, Refusal> {
             "disks",
             name,
         ] => match owner {
-            SUBSCRIPTION => Ok(estate::disk_id(group, name)),
+            SUBSCRIPTION => Ok(ids::disk_id(group, name)),
             _ => Err(refuse::bad_request(format!("Disk {text} is in another subscription."))),
         },
         _ => Err(refuse::parameter(
