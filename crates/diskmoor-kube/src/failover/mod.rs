@@ -14,6 +14,11 @@
 //! A pass reads the facts, lets `decide` choose one step, and has `act` write it. `fence` then
 //! does the same for a Node that hangs. `cache`, `coverage`, `decide`, `evidence`, `pods` and
 //! `stand_in` do no I/O, and are given the time.
+//!
+//! A Node is *out* while it has an out-of-service taint, whoever added it. A *place* is one slot
+//! under a limit on Nodes. A Node that is out holds a place under
+//! [`FailoverOptions::max_nodes_out`]. A fenced Node holds one there and another under
+//! [`FailoverOptions::max_nodes_fenced`]. If no place is free, the next Node has to wait.
 
 mod act;
 #[cfg(test)]

@@ -49,8 +49,8 @@ fn managed(cache: &Cache) -> impl Iterator<Item = (&String, &Entry)> {
     cache.nodes.iter().filter(|(_, entry)| entry.view.is_managed() && !entry.deleted)
 }
 
-/// A warning is given anew when the Node's annotation changes, so that an attempt to cure it gets
-/// an answer.
+/// The last warning about a Node. It includes the Node's `diskmoor.io/instance-id` annotation, so
+/// that an operator who edits the annotation gets a new Event at once if the problem remains.
 #[derive(PartialEq)]
 struct Warning {
     hold: Hold,

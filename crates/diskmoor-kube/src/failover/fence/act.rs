@@ -89,8 +89,8 @@ impl Fence<'_> {
             self.tell(Notice::Did(Action::PowerOff));
             return Ok(None);
         };
-        // A machine that cannot be stopped must not keep the place from one that can. An earlier
-        // try, if there was one, has evidently not stopped a machine that runs.
+        // If no power-off can have taken effect, remove the record, so that another Node can have
+        // this one's place. An earlier attempt had no effect if the machine is still running.
         let is_untouched = is_first || answer.power == Presence::Present(PowerState::Running);
         if let Err(error) = self.drop_record_if(is_untouched && !error.may_have_happened()).await {
             tracing::warn!(node = name, %error, "cannot remove the annotation {RECORD}");

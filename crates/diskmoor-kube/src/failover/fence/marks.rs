@@ -26,7 +26,8 @@ pub(crate) struct Record {
     requested_at: String,
     /// The canonical ID.
     pub(super) instance: String,
-    /// Only a machine that ran, for all we knew, is restarted. Someone had suspended any other.
+    /// Whether the machine's power was running or unknown before the power-off. If not, someone had
+    /// suspended it, and the controller does not restart it.
     pub(super) was_running: bool,
     /// The handles of the Node's volumes.
     pub(super) volumes: Vec<String>,

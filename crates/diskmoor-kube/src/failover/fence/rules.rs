@@ -88,7 +88,8 @@ pub(super) fn decide(facts: &Facts<'_>, options: &FailoverOptions) -> Step {
         (LeaseState::Moving, Some(_), _) => release(facts),
         (LeaseState::Moving | LeaseState::Unknown, ..) => Step::Wait,
         _ if !node.is_managed() => Step::Wait,
-        // A Node that is out was off. If its machine runs, someone has started it.
+        // Never power off a Node that is already out. Its machine was off when it was tainted, so
+        // if the machine is running now, someone started it on purpose.
         (_, _, Some(wait)) if has_volumes && node.taint == TaintState::None => {
             power_off(facts, wait, options)
         }
@@ -120,7 +121,8 @@ fn power_off(facts: &Facts<'_>, wait: Duration, options: &FailoverOptions) -> St
             (Power::NoInstance | Power::Failed, _) => return Step::Wait,
             _ if facts.trust != Trust::Believed => return Step::Wait,
             (Power::Is(power), _) if power.is_stopped_or_gone() => return Step::Wait,
-            // Someone else's stop cannot be hurried, so it needs no place.
+            // Someone else is already stopping the machine. A power-off would not make that faster,
+            // so wait, and leave the place for another Node.
             (Power::Is(Presence::Present(PowerState::Stopping)), _) if !marks.is_fenced() => {
                 return Step::Wait;
             }
