@@ -1,40 +1,14 @@
 //! The flags that every command takes, and wrong usage.
 
-use std::{env, path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use clap::{
-    ArgAction, Parser,
+    ArgAction,
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use diskmoor::Cloud;
 
-use crate::{
-    cluster::ClusterFlags, commands::Command, failure::Failure, guest::GuestFlags,
-    logging::LogFormat,
-};
-
-const AFTER_HELP: &str = "\
-The exit status is 0 whenever the question was answered, \"no\" and \"gone\" included; \
-1 for a failure; and 2 for wrong usage.
-
-Wherever an ID goes, so do name:NAME and tag:KEY=VALUE, and node/NAME, pv/NAME and pvc/NAME. \
-The instance `self` is this machine.
-
-Try it with no account: diskmoor demo";
-
-/// Attach and detach disks on AWS, GCE, Azure, OpenStack and vSphere
-#[derive(Parser)]
-#[command(name = "diskmoor", version, after_help = AFTER_HELP, max_term_width = 100)]
-pub(crate) struct Cli {
-    #[command(subcommand)]
-    pub(crate) command: Command,
-    #[command(flatten)]
-    pub(crate) flags: Flags,
-    #[command(flatten)]
-    pub(crate) cluster: ClusterFlags,
-    #[command(flatten)]
-    pub(crate) guest: GuestFlags,
-}
+use crate::logging::LogFormat;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -130,20 +104,6 @@ pub(crate) fn positive_duration(text: &str) -> Result<Duration, String> {
     Some(duration(text)?).filter(|d| !d.is_zero()).ok_or_else(|| "it must be above zero".to_owned())
 }
 
-/// The arguments, or else the exit status once help or wrong usage has been printed.
-pub(crate) fn parse() -> Result<Cli, ExitCode> {
-    Cli::try_parse().map_err(|error| {
-        let wants_json = env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
-        // Printing fails only when nobody is reading.
-        let _ = error.print();
-        match (error.use_stderr(), wants_json) {
-            (false, _) => ExitCode::SUCCESS,
-            (true, false) => ExitCode::from(2),
-            (true, true) => Failure::usage(first_paragraph(&error)).report(true),
-        }
-    })
-}
-
 /// What is wrong with the arguments, on one line and without the usage.
 pub(crate) fn first_paragraph(error: &clap::Error) -> String {
     let text = error.to_string();
@@ -153,14 +113,7 @@ pub(crate) fn first_paragraph(error: &clap::Error) -> String {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
-
-    #[test]
-    fn no_command_clashes_with_a_common_flag() {
-        Cli::command().debug_assert();
-    }
 
     #[test]
     fn durations_are_read_as_people_write_them() {

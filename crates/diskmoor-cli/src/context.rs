@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    args::Flags, cluster::ClusterFlags, failure::Failure, guest::GuestFlags, output,
+    args::Flags, cluster_flags::ClusterFlags, failure::Failure, guest::GuestFlags, output,
     pod_secrets::PodSecrets, progress::Spinner,
 };
 

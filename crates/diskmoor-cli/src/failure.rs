@@ -5,13 +5,13 @@ use std::{io, process::ExitCode};
 use diskmoor::{Error, ErrorKind, ShutdownReport, Unsettled, UnsettledPower, plain_line};
 use serde_json::{Value, json};
 
-use crate::output;
+use crate::plain_text;
 
 /// Why a command did not answer.
 #[derive(Debug)]
 pub(crate) struct Failure {
     error: Error,
-    status: u8,
+    pub(crate) status: u8,
     /// The part of the answer that is known, as a JSON object.
     partial: Value,
     unsettled: Box<ShutdownReport>,
@@ -60,15 +60,7 @@ impl Failure {
         ExitCode::from(self.status)
     }
 
-    /// Prints it, and gives the exit status.
-    pub(crate) fn report(self, json: bool) -> ExitCode {
-        if !json || output::json(&self.to_json()).is_err() {
-            output::note(&self.to_text());
-        }
-        ExitCode::from(self.status)
-    }
-
-    fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         let mut error = error_json(&self.error);
         if let Some(advice) = self.advice {
             error["message"] = format!("{}. {advice}", self.error).into();
@@ -95,7 +87,7 @@ impl Failure {
         fields.into()
     }
 
-    fn to_text(&self) -> String {
+    pub(crate) fn to_text(&self) -> String {
         let error = &self.error;
         let mut lines = vec![match error.kind() {
             ErrorKind::Other | ErrorKind::InvalidInput => format!("error: {error}"),
@@ -108,7 +100,7 @@ impl Failure {
             lines.push("The change may have happened. Repeating the command is safe.".to_owned());
         }
         lines.extend(self.advice.map(str::to_owned));
-        output::lines(lines)
+        plain_text::lines(lines)
     }
 }
 

@@ -9,7 +9,7 @@ use std::{env, io};
 use diskmoor::plain_line;
 use textwrap::{Options, WordSplitter, core::display_width};
 
-use crate::output::Colour;
+use crate::colour::Colour;
 
 const GAP: &str = "  ";
 /// A last column that would be narrower than this is not worth wrapping.

@@ -19,7 +19,7 @@ use tracing_subscriber::{
     layer::SubscriberExt,
 };
 
-use crate::{output, progress};
+use crate::{colour, output, progress};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum LogFormat {
@@ -41,7 +41,7 @@ pub(crate) fn start(format: LogFormat, verbose: u8, is_service: bool) {
     let lines = layer().with_writer(move || Stderr(format)).log_internal_errors(false);
     let lines = match format {
         LogFormat::Text => {
-            lines.with_ansi(output::wants_colour(&io::stderr())).fmt_fields(PlainFields).boxed()
+            lines.with_ansi(colour::wants_colour(&io::stderr())).fmt_fields(PlainFields).boxed()
         }
         LogFormat::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
     };

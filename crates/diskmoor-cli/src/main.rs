@@ -11,6 +11,8 @@ compile_error!("choose a cloud: --features aws, gce, azure, openstack or vsphere
 
 mod args;
 mod cluster;
+mod cluster_flags;
+mod colour;
 mod commands;
 mod context;
 mod failure;
@@ -23,6 +25,7 @@ mod logging;
 mod monitoring;
 mod names;
 mod output;
+mod plain_text;
 mod pod_secrets;
 mod progress;
 mod signals;
@@ -31,13 +34,15 @@ use std::{pin::pin, process::ExitCode};
 
 use diskmoor::{Error, ErrorKind, ShutdownReport};
 
-use crate::{args::Cli, context::Context, failure::Failure, logging::LogFormat, signals::Signals};
+use crate::{
+    commands::Cli, context::Context, failure::Failure, logging::LogFormat, signals::Signals,
+};
 
 fn main() -> ExitCode {
     if fence_agent::is_called() {
         return fence_agent::main();
     }
-    let cli = match args::parse() {
+    let cli = match commands::parse() {
         Ok(cli) => cli,
         Err(status) => return status,
     };

@@ -1,8 +1,8 @@
 //! Writing to the two streams. `println!` is not used: it panics on a closed pipe.
 
 use std::{
-    env,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
+    process::ExitCode,
 };
 
 use diskmoor::{ErrorKind, plain_line};
@@ -12,6 +12,7 @@ pub(crate) use crate::layout::table;
 use crate::{
     failure::Failure,
     layout::{width_of, wrap},
+    plain_text::printable,
     progress,
 };
 
@@ -60,15 +61,14 @@ pub(crate) fn note(text: &str) {
     });
 }
 
-/// A cloud's text must not drive the terminal. Line ends stay, so text that quotes a cloud is put
-/// together by [`lines`] or [`table`].
-pub(crate) fn printable(text: &str) -> String {
-    lines(text.split('\n').map(str::to_owned))
-}
-
-/// One line for each item, whatever it holds.
-pub(crate) fn lines(items: impl IntoIterator<Item = String>) -> String {
-    items.into_iter().map(plain_line).collect::<Vec<_>>().join("\n")
+impl Failure {
+    /// Prints it, and gives the exit status.
+    pub(crate) fn report(self, json: bool) -> ExitCode {
+        if !json || self::json(&self.to_json()).is_err() {
+            note(&self.to_text());
+        }
+        ExitCode::from(self.status)
+    }
 }
 
 /// `word`, quoted if a POSIX shell would read it otherwise.
@@ -77,37 +77,10 @@ pub(crate) fn shell_word(word: &str) -> String {
     shlex::try_quote(&plain_line(word.to_owned())).unwrap_or_default().into_owned()
 }
 
-/// A style for text on standard output.
-#[derive(Clone, Copy)]
-pub(crate) enum Colour {
-    Bold = 1,
-    Dim = 2,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-}
-
-impl Colour {
-    /// `text` for [`bytes`], styled if standard output is a terminal that wants that.
-    pub(crate) fn paint(self, text: &str) -> String {
-        let text = printable(text);
-        if wants_colour(&io::stdout()) {
-            format!("\x1b[{}m{text}\x1b[0m", self as u8)
-        } else {
-            text
-        }
-    }
-}
-
-pub(crate) fn wants_colour(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal()
-        && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && env::var_os("TERM").is_some_and(|term| term != "dumb")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plain_text::lines;
 
     const HOSTILE: &str = "a\u{1b}\u{7}\r\nb\u{202e}c\u{9b}\u{7f}d\u{e0041}é";
 

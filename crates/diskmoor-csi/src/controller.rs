@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use diskmoor_core::{
-    Capabilities, DiskId, DiskStatus, Error, InstanceId, Presence, VolumeProvider,
-    VolumeProviderExt, plain_line,
-};
+use diskmoor_core::{DiskId, InstanceId, Presence, VolumeProvider, plain_line};
 
 use crate::{
     Code, ControllerCapability, PublishContext, PublishRequest, Status, VolumeCapability,
     VolumePage,
-    jobs::{Direction, Job, Jobs, Target},
-    list::Remainder,
+    jobs::{Direction, Job, Target},
+    page::Remainder,
     records::Records,
     request::require,
+    shared::Shared,
 };
 
 /// CSI's Controller calls for attach and detach. Clones share their state.
@@ -23,15 +21,6 @@ use crate::{
 /// write. The opposite call cancels work that is unsent, and otherwise waits for it.
 #[derive(Clone, Debug)]
 pub struct Controller(Arc<Shared>);
-
-#[derive(Debug)]
-pub(crate) struct Shared {
-    pub(crate) provider: Arc<dyn VolumeProvider>,
-    pub(crate) records: Records,
-    pub(crate) remainder: Remainder,
-    can: Capabilities,
-    jobs: Arc<Jobs>,
-}
 
 /// The answer of `ValidateVolumeCapabilities` for a volume that exists.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,21 +113,5 @@ impl Controller {
             .find_map(lack)
             .map(plain_line)
             .map_or(Validation::Confirmed, Validation::Unconfirmed))
-    }
-}
-
-impl Shared {
-    pub(crate) async fn resolve(
-        &self,
-        instance: &InstanceId,
-        disk: &DiskId,
-    ) -> Result<(InstanceId, DiskId), Status> {
-        let instance = self.provider.resolve_instance(instance).await.map_err(Status::of_lookup)?;
-        let disk = self.provider.resolve_disk(disk, Some(&instance)).await;
-        Ok((instance, disk.map_err(Status::of_lookup)?))
-    }
-
-    pub(crate) async fn read_disk(&self, disk: &DiskId) -> Result<Presence<DiskStatus>, Error> {
-        self.provider.inspect_disk(disk).await
     }
 }

@@ -32,17 +32,19 @@ mod capability;
 mod controller;
 mod jobs;
 mod list;
+mod page;
 mod publish;
 mod records;
 mod request;
 #[cfg(all(unix, feature = "server"))]
 mod server;
+mod shared;
 mod status;
 mod unpublish;
 
 pub use capability::{AccessMode, AccessType, ControllerCapability, VolumeCapability};
 pub use controller::{Controller, Validation};
-pub use list::{ListedVolume, VolumePage};
+pub use page::{ListedVolume, VolumePage};
 pub use request::{PublishContext, PublishRequest};
 #[cfg(all(unix, feature = "server"))]
 pub use server::{DriverName, Endpoint, Server};

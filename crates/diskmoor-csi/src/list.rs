@@ -2,46 +2,24 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, PoisonError},
+    sync::PoisonError,
     time::Duration,
 };
 
 use diskmoor_core::{AttachState, InstanceId, ListOptions, ListedDisk};
 use tokio::time::Instant;
 
-use crate::{Code, Status, controller::Shared, status::Result};
+use crate::{
+    Code, Status,
+    page::{ListedVolume, VolumePage},
+    shared::Shared,
+    status::Result,
+};
 
 /// A token is this, and the last ID of the page before.
 const TOKEN_STEM: &str = "after:";
 /// How long the later pages may come from the read that gave the first.
 const REMAINDER_KEEPS: Duration = Duration::from_secs(30);
-
-/// The answer of `ListVolumes`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct VolumePage {
-    /// The volumes, in the order of their IDs.
-    pub entries: Vec<ListedVolume>,
-    /// The next page's `starting_token`, or empty after the last.
-    pub next_token: String,
-}
-
-/// One volume in a [`VolumePage`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ListedVolume {
-    /// Its ID.
-    pub volume_id: String,
-    /// Its size, or 0 if that is not known.
-    pub capacity_bytes: u64,
-    /// The nodes that it is usable on.
-    pub published_node_ids: Vec<String>,
-}
-
-/// What the last page left over, with its token and the time of the read. Without it each page
-/// would list the whole cloud again.
-#[derive(Debug, Default)]
-pub(crate) struct Remainder(Mutex<Option<(String, Instant, Vec<ListedVolume>)>>);
 
 impl Shared {
     pub(crate) async fn list(&self, max_entries: usize, token: &str) -> Result<VolumePage> {

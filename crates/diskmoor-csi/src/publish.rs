@@ -7,9 +7,9 @@ use tokio::time::{Instant, timeout};
 
 use crate::{
     Code, PublishContext, PublishRequest, Status, VolumeCapability,
-    controller::Shared,
     jobs::{Job, Target},
     records::{Record, SavedAnswer},
+    shared::Shared,
     status::Result,
 };
 

@@ -7,8 +7,8 @@ use diskmoor_core::{DetachOptions, DiskId, InstanceId};
 
 use crate::{
     Code, Status,
-    controller::Shared,
     jobs::{Job, Target},
+    shared::Shared,
     status::Result,
 };
 

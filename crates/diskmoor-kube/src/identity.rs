@@ -4,7 +4,7 @@ use diskmoor_core::{InstanceId, Scope};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::wire::Node;
+use crate::{clouds::covers, wire::Node};
 
 /// The annotation that holds an [`Identity`].
 pub(crate) const IDENTITY: &str = "diskmoor.io/instance";
@@ -101,7 +101,7 @@ impl Identity {
             _ => true,
         };
         match scope {
-            _ if !self.cloud.split('+').any(|then| crate::lookup::covers(cloud, then)) => false,
+            _ if !self.cloud.split('+').any(|then| covers(cloud, then)) => false,
             Some(now) => agree(&self.account, &now.account) && agree(&self.region, &now.region),
             None => self.account.is_none(),
         }

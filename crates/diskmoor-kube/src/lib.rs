@@ -22,6 +22,7 @@
 
 mod audit;
 mod checkup;
+mod clouds;
 mod cluster;
 mod connection;
 mod failover;

@@ -6,6 +6,7 @@ use diskmoor_core::{Error, ErrorKind, InstanceId, PowerState, Presence, Scope, V
 use tokio::time::timeout;
 
 use crate::{
+    clouds::covers,
     identity::{Identity, Mismatch},
     machine_ids::{CsiNodeId, INSTANCE_ANNOTATION, MachineIds},
 };
@@ -110,11 +111,6 @@ pub(crate) async fn scope_for(
         Some(scope) => Some(scope.clone()),
         None => sole.await,
     }
-}
-
-/// Whether a provider of this name is for `cloud`. One over several clouds joins their names with `+`.
-pub(crate) fn covers(provider: &str, cloud: &str) -> bool {
-    provider.split('+').any(|name| name == cloud)
 }
 
 /// The outcome of [`ask`], as a clause.

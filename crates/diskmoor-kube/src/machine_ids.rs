@@ -2,31 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::{marks::TaintState, wire::Node};
+use crate::{clouds::cloud_of_driver, marks::TaintState, wire::Node};
 
 /// A person sets this on a Node to name its instance. It replaces the `providerID`.
 pub(crate) const INSTANCE_ANNOTATION: &str = "diskmoor.io/instance-id";
 /// The kubelet copies each CSI driver's node ID here, so CSINodes need not be read.
 const CSI_NODE_IDS: &str = "csi.volume.kubernetes.io/nodeid";
-/// Each upstream disk driver, and the name of the provider for its cloud.
-const DISK_DRIVERS: [(&str, &str); 6] = [
-    ("ebs.csi.aws.com", "aws"),
-    ("ebs.csi.eks.amazonaws.com", "aws"),
-    ("pd.csi.storage.gke.io", "gce"),
-    ("disk.csi.azure.com", "azure"),
-    ("cinder.csi.openstack.org", "openstack"),
-    ("csi.vsphere.vmware.com", "vsphere"),
-];
-
-/// The provider whose disks `driver` attaches, if it is an upstream disk driver.
-pub(crate) fn cloud_of_driver(driver: &str) -> Option<&'static str> {
-    DISK_DRIVERS.iter().find(|(known, _)| *known == driver).map(|(_, cloud)| *cloud)
-}
-
-/// Whether `name` is that of one of the five providers.
-pub(crate) fn is_cloud(name: &str) -> bool {
-    DISK_DRIVERS.iter().any(|(_, cloud)| cloud.eq_ignore_ascii_case(name))
-}
 
 /// One CSI driver's ID for a Node.
 #[derive(Clone, Debug, PartialEq, Eq)]

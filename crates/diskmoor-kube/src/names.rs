@@ -4,10 +4,11 @@ use diskmoor_core::{DiskId, InstanceId, Result, VolumeProvider};
 
 use crate::{
     Cluster,
+    clouds::is_cloud,
     cluster::{check_name, invalid},
     identity::Identity,
     lookup::{self, Effort, NoAnswer},
-    machine_ids::{MachineIds, is_cloud},
+    machine_ids::MachineIds,
     wire::{self, Claim, Node, Volume},
 };
 

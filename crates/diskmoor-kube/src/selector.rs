@@ -3,9 +3,7 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use diskmoor_core::{Error, Result};
-
-use crate::cluster::invalid;
+use diskmoor_core::{Error, ErrorKind, Result};
 
 /// A label selector as `kubectl -l` takes it, such as `pool=db,zone in (a,b),!spot`. The default
 /// matches every Node.
@@ -43,7 +41,8 @@ impl FromStr for NodeSelector {
         });
         let parse = |text: &str| {
             Term::parse(text.trim()).ok_or_else(|| {
-                invalid(format!("{text:?} is not like key, !key, key=value, key!=value, key in (a,b) or key notin (a,b)"))
+                let message = format!("{text:?} is not like key, !key, key=value, key!=value, key in (a,b) or key notin (a,b)");
+                Error::new(ErrorKind::InvalidInput, message)
             })
         };
         terms.map(parse).collect::<Result<_>>().map(Self)

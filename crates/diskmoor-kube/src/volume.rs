@@ -3,8 +3,8 @@
 use diskmoor_core::{DiskId, DiskStatus, InstanceId, Presence, Result, VolumeProvider};
 
 use crate::{
-    lookup::{covers, is_refusal},
-    machine_ids::cloud_of_driver,
+    clouds::{cloud_of_driver, covers},
+    lookup::is_refusal,
     wire::Volume,
 };
 

@@ -11,6 +11,7 @@ use tokio::{process::Command, task::spawn_blocking};
 
 use crate::{
     block::{self, Block},
+    evidence::Evidence,
     wanted::Wanted,
 };
 
@@ -26,32 +27,6 @@ pub struct Device {
     pub path: PathBuf,
     /// What showed that it is the right one.
     pub evidence: Evidence,
-}
-
-/// What a [`Device`] was recognised by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Evidence {
-    /// Its serial number, which names the disk.
-    Serial,
-    /// Its World Wide Name, which names the disk.
-    Wwn,
-    /// Its LUN on Azure's controller for data disks. That names a place, and not the disk.
-    Lun,
-    /// Its slot on Xen. That too names only a place.
-    Slot,
-}
-
-impl Evidence {
-    /// The stable name, such as `serial`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Serial => "serial",
-            Self::Wwn => "wwn",
-            Self::Lun => "lun",
-            Self::Slot => "slot",
-        }
-    }
 }
 
 /// The device, or what is in the way for now.

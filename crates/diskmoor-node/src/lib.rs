@@ -24,9 +24,11 @@
 mod block;
 mod device;
 mod dmi;
+mod evidence;
 mod guest;
 mod metadata;
 mod wanted;
 
-pub use device::{Device, Evidence};
+pub use device::Device;
+pub use evidence::Evidence;
 pub use guest::{Guest, Identity, IdentitySource, METADATA_SERVICE};

@@ -5,7 +5,7 @@ use std::fmt;
 use diskmoor_core::{Attachment, Error, ErrorKind, Result};
 use uuid::Uuid;
 
-use crate::{Evidence, block::Block};
+use crate::{block::Block, evidence::Evidence};
 
 /// virtio has room for this many characters of a serial number, and older QEMU gives SCSI no more.
 const SHORT_SERIAL: usize = 20;

@@ -3,7 +3,7 @@
 
 use diskmoor::Cloud;
 
-use super::{Both, CLOUDS, PUBLISHES, SPREAD, STEADY, UNPUBLISHES, load::Cost};
+use super::{Both, CLOUDS, PUBLISHES, SPREAD, STEADY, UNPUBLISHES, cost::Cost};
 
 const PANELS: [(&str, &str); 4] = [
     (STEADY, "seconds added"),

@@ -1,4 +1,4 @@
-//! The calls that both sides get, and what they cost.
+//! The calls that both sides get.
 
 use std::{ops::Range, time::Duration};
 
@@ -6,7 +6,10 @@ use anyhow::Result;
 use diskmoor::Cloud;
 use tokio::time::sleep;
 
-use super::program::Program;
+use super::{
+    cost::{BurstCost, Cost},
+    program::Program,
+};
 use crate::{
     csi_client::{PUBLISH, UNPUBLISH},
     upstream,
@@ -14,35 +17,6 @@ use crate::{
 
 /// Between two bursts, for the quotas to fill again.
 const REST: Duration = Duration::from_secs(12);
-
-/// What one call, or one burst of calls, cost.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Cost {
-    /// For a lone call, less the cloud's own time.
-    pub(super) seconds: f64,
-    pub(super) requests: f64,
-    pub(super) writes: f64,
-    pub(super) throttled: f64,
-    /// How often a call failed and was made again.
-    pub(super) repeats: f64,
-}
-
-impl Cost {
-    pub(super) fn mean(costs: impl IntoIterator<Item = Self>) -> Self {
-        let costs: Vec<_> = costs.into_iter().collect();
-        Self {
-            seconds: mean(&costs, |it| it.seconds),
-            requests: mean(&costs, |it| it.requests),
-            writes: mean(&costs, |it| it.writes),
-            throttled: mean(&costs, |it| it.throttled),
-            repeats: mean(&costs, |it| it.repeats),
-        }
-    }
-}
-
-fn mean<T>(items: &[T], figure: impl Fn(&T) -> f64) -> f64 {
-    items.iter().map(figure).sum::<f64>() / items.len() as f64
-}
 
 fn draw(random: &mut fastrand::Rng, range: &Range<f64>) -> f64 {
     range.start + (range.end - range.start) * random.f64()
@@ -102,26 +76,6 @@ pub(super) struct Burst {
     disks_each: usize,
     /// Each disk's attach time, and each disk's detach time.
     times: [Vec<f64>; 2],
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct BurstCost {
-    pub(super) publish: Cost,
-    pub(super) unpublish: Cost,
-    /// From the program's start.
-    pub(super) cpu_seconds: f64,
-    pub(super) peak_megabytes: f64,
-}
-
-impl BurstCost {
-    pub(super) fn mean(costs: &[Self]) -> Self {
-        Self {
-            publish: Cost::mean(costs.iter().map(|it| it.publish)),
-            unpublish: Cost::mean(costs.iter().map(|it| it.unpublish)),
-            cpu_seconds: mean(costs, |it| it.cpu_seconds),
-            peak_megabytes: mean(costs, |it| it.peak_megabytes),
-        }
-    }
 }
 
 impl Burst {

@@ -4,6 +4,7 @@
 //! gRPC calls. The EBS driver's Go module does not build, so on AWS a model stands in for it.
 
 mod chart;
+mod cost;
 mod launch;
 mod load;
 mod program;
@@ -21,8 +22,9 @@ use tokio::time::sleep;
 
 use self::{
     chart::Point,
+    cost::{BurstCost, Cost},
     launch::Side,
-    load::{Burst, BurstCost, Cost, Lone},
+    load::{Burst, Lone},
     program::Program,
 };
 use crate::report::{self, Row, Rows};

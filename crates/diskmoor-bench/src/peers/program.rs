@@ -16,8 +16,8 @@ use tokio::{process::Child, time::sleep};
 use tonic::transport::{Channel, Endpoint};
 
 use super::{
+    cost::Cost,
     launch::{self, Side},
-    load::Cost,
 };
 use crate::{
     csi_client::{self, PUBLISH},

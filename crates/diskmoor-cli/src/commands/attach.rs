@@ -5,7 +5,7 @@ use std::time::Duration;
 use diskmoor::{AttachOptions, Attachment};
 use serde_json::{Value, json};
 
-use crate::{args::duration, context::Context, failure::Failure, guest::SELF, output};
+use crate::{args::duration, context::Context, failure::Failure, guest::SELF, plain_text};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -55,14 +55,14 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
         let (mut answer, path) = (attachment_json(&attachment), device.path.display().to_string());
         answer["device"] = path.as_str().into();
         answer["evidence"] = device.evidence.as_str().into();
-        return context.answer(answer, output::lines([path]));
+        return context.answer(answer, plain_text::lines([path]));
     }
     let mode = if attachment.read_only { ", read-only" } else { "" };
     let mut lines = vec![format!("{disk} is attached to {instance}{mode} ({})", spinner.finish())];
     for (position, path) in attachment.device_paths.iter().enumerate() {
         lines.push(format!("{:>8} {path}", if position == 0 { "device" } else { "or" }));
     }
-    context.answer(attachment_json(&attachment), output::lines(lines))
+    context.answer(attachment_json(&attachment), plain_text::lines(lines))
 }
 
 pub(crate) fn attachment_json(attachment: &Attachment) -> Value {

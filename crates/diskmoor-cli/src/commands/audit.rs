@@ -11,7 +11,7 @@ use crate::{
     cluster::{pasteable, program, provider_of},
     context::Context,
     failure::Failure,
-    output,
+    plain_text,
     progress::Spinner,
 };
 
@@ -88,5 +88,5 @@ fn paragraph(Finding { cause, volume, disk, explanation, pods, command, .. }: &F
     lines.push(format!("  - Its disk is {disk}"));
     lines.extend(pods.iter().map(|pod| format!("  - Pod {pod} waits for it")));
     lines.extend(["Next:".to_owned(), format!("  {command}")]);
-    output::lines(lines)
+    plain_text::lines(lines)
 }

@@ -3,7 +3,8 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::{args::Cli, failure::Failure, output};
+use super::Cli;
+use crate::{failure::Failure, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -8,7 +8,7 @@ use diskmoor::{
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::{context::Context, failure::Failure, output::lines, progress::Spinner};
+use crate::{context::Context, failure::Failure, plain_text::lines, progress::Spinner};
 
 /// The read before a detach only improves the answer's words, so it must not hold the detach up.
 const LONGEST_READ: Duration = Duration::from_secs(5);

@@ -7,11 +7,11 @@ use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
 use crate::{
+    colour::Colour,
     context::Context,
     failure::Failure,
     layout::{headed_table, width_of},
-    names,
-    output::{self, Colour},
+    names, output,
     progress::Spinner,
 };
 

@@ -6,7 +6,8 @@ use clap::CommandFactory;
 use diskmoor::{Error, ErrorKind};
 use serde_json::json;
 
-use crate::{args::Cli, context::Context, failure::Failure};
+use super::Cli;
+use crate::{context::Context, failure::Failure};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

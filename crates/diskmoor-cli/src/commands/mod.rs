@@ -1,4 +1,4 @@
-//! The commands, one file each: an `Args` and a `run`.
+//! The command line, and its commands. Each command has one file, with an `Args` and a `run`.
 
 mod attach;
 mod attached;
@@ -24,7 +24,40 @@ pub(crate) mod stop;
 mod this_machine;
 mod why;
 
-use crate::{context::Context, failure::Failure};
+use std::{env, process::ExitCode};
+
+use clap::Parser;
+
+use crate::{
+    args::{Flags, first_paragraph},
+    cluster_flags::ClusterFlags,
+    context::Context,
+    failure::Failure,
+    guest::GuestFlags,
+};
+
+const AFTER_HELP: &str = "\
+The exit status is 0 whenever the question was answered, \"no\" and \"gone\" included; \
+1 for a failure; and 2 for wrong usage.
+
+Wherever an ID goes, so do name:NAME and tag:KEY=VALUE, and node/NAME, pv/NAME and pvc/NAME. \
+The instance `self` is this machine.
+
+Try it with no account: diskmoor demo";
+
+/// Attach and detach disks on AWS, GCE, Azure, OpenStack and vSphere
+#[derive(Parser)]
+#[command(name = "diskmoor", version, after_help = AFTER_HELP, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) flags: Flags,
+    #[command(flatten)]
+    pub(crate) cluster: ClusterFlags,
+    #[command(flatten)]
+    pub(crate) guest: GuestFlags,
+}
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -119,5 +152,31 @@ impl Command {
             Self::Failover(_) | Self::Sim(_) => true,
             _ => false,
         }
+    }
+}
+
+/// The arguments, or else the exit status once help or wrong usage has been printed.
+pub(crate) fn parse() -> Result<Cli, ExitCode> {
+    Cli::try_parse().map_err(|error| {
+        let wants_json = env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json");
+        // Printing fails only when nobody is reading.
+        let _ = error.print();
+        match (error.use_stderr(), wants_json) {
+            (false, _) => ExitCode::SUCCESS,
+            (true, false) => ExitCode::from(2),
+            (true, true) => Failure::usage(first_paragraph(&error)).report(true),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn no_command_clashes_with_a_common_flag() {
+        Cli::command().debug_assert();
     }
 }

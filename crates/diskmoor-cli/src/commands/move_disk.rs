@@ -9,7 +9,7 @@ use diskmoor_reconciler::{Grounds, GroupMove, Move, MoveOptions, Moved};
 use serde_json::{Value, json};
 
 use super::{attach::attachment_json, stop};
-use crate::{context::Context, failure::Failure, output};
+use crate::{context::Context, failure::Failure, plain_text};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -89,7 +89,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<(), Failure> {
         1 => answers.remove(0),
         _ => json!({"moved": !args.dry_run, "disks": answers}),
     };
-    context.answer(answer, output::lines(lines))
+    context.answer(answer, plain_text::lines(lines))
 }
 
 fn plan_json(plan: &Move, moved: bool) -> Value {

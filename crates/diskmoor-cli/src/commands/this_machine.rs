@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{context::Context, failure::Failure, output};
+use crate::{context::Context, failure::Failure, plain_text};
 
 pub(crate) async fn run(context: &Context) -> Result<(), Failure> {
     let identity = context.guest.identify().await?;
@@ -11,5 +11,5 @@ pub(crate) async fn run(context: &Context) -> Result<(), Failure> {
         "instance": identity.instance.as_str(),
         "source": identity.source.as_str(),
     });
-    context.answer(answer, output::lines([identity.instance.to_string()]))
+    context.answer(answer, plain_text::lines([identity.instance.to_string()]))
 }

@@ -9,7 +9,7 @@ use crate::{
     context::Context,
     failure::Failure,
     names::Object,
-    output,
+    output, plain_text,
 };
 
 #[derive(clap::Args)]
@@ -92,5 +92,5 @@ fn paragraph(volume: &VolumeDiagnosis) -> String {
     lines.extend(volume.facts.iter().map(|fact| format!("  - {fact}")));
     lines.push(format!("Next: {}", volume.advice));
     lines.extend(volume.command.iter().map(|command| format!("  {command}")));
-    output::lines(lines)
+    plain_text::lines(lines)
 }

@@ -13,7 +13,8 @@ use diskmoor::{
 
 use self::parameters::{Action, Parameters, Request};
 use crate::{
-    cluster::ClusterFlags, commands::stop, context::Context, failure::Failure, logging, output,
+    cluster_flags::ClusterFlags, commands::stop, context::Context, failure::Failure, logging,
+    output,
 };
 
 const NAME: &str = "fence_diskmoor";

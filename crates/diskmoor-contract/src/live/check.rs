@@ -3,12 +3,12 @@
 use std::{fmt, pin::pin, sync::Arc, time::Duration};
 
 use diskmoor_core::{DiskId, Error, ErrorKind, InstanceId, Result, VolumeProvider};
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use tokio::time::Instant;
 
 use super::{
     account::Account,
-    rig::LiveRig,
+    rig::{LiveRig, MakeProvider},
     selection::{Needs, safe_cases},
 };
 use crate::{Case, Outcome};
@@ -17,8 +17,6 @@ use crate::{Case, Outcome};
 const CASE_DEADLINE: Duration = Duration::from_secs(3600);
 /// By the time of a logout, every change has been waited for.
 const LOGOUT_WAIT: Duration = Duration::from_secs(5);
-
-type MakeProvider = dyn Fn() -> BoxFuture<'static, Result<Arc<dyn VolumeProvider>>> + Send + Sync;
 
 /// A check of a real account. It only reads, unless [`write`](Self::write) or
 /// [`power`](Self::power) is set.
@@ -41,9 +39,9 @@ type MakeProvider = dyn Fn() -> BoxFuture<'static, Result<Arc<dyn VolumeProvider
 /// # }
 /// ```
 pub struct Check {
-    pub(super) instances: [InstanceId; 2],
-    pub(super) disk: DiskId,
-    pub(super) make_provider: Box<MakeProvider>,
+    instances: [InstanceId; 2],
+    disk: DiskId,
+    make_provider: Box<MakeProvider>,
     write: bool,
     power: bool,
 }
@@ -167,7 +165,8 @@ impl Check {
                 continue;
             }
             tell(Event::Began(case.name()));
-            let (rig, began) = (LiveRig::new(self, account), Instant::now());
+            let rig = LiveRig::new(&self.instances, &self.disk, &*self.make_provider, account);
+            let began = Instant::now();
             let outcome = tokio::select! {
                 biased;
                 () = &mut *stop => None,

@@ -10,14 +10,21 @@ use std::{
 
 use async_trait::async_trait;
 use diskmoor_core::{
-    AttachState, DiskId, InstanceId, PowerState, Presence, Tuning, VolumeProvider,
+    AttachState, DiskId, InstanceId, PowerState, Presence, Result, Tuning, VolumeProvider,
 };
+use futures::future::BoxFuture;
 
-use super::{Check, account::Account};
+use super::account::Account;
 use crate::{Rig, Step, lock, skip};
 
+pub(super) type MakeProvider =
+    dyn Fn() -> BoxFuture<'static, Result<Arc<dyn VolumeProvider>>> + Send + Sync;
+
 pub(super) struct LiveRig<'a> {
-    check: &'a Check,
+    /// The IDs as the user wrote them. `account` has the canonical ones.
+    named_instances: &'a [InstanceId; 2],
+    named_disk: &'a DiskId,
+    make_provider: &'a MakeProvider,
     account: &'a Account,
     providers: Mutex<Vec<Arc<dyn VolumeProvider>>>,
     instances_given: AtomicUsize,
@@ -25,9 +32,22 @@ pub(super) struct LiveRig<'a> {
 }
 
 impl<'a> LiveRig<'a> {
-    pub(super) fn new(check: &'a Check, account: &'a Account) -> Self {
+    pub(super) fn new(
+        named_instances: &'a [InstanceId; 2],
+        named_disk: &'a DiskId,
+        make_provider: &'a MakeProvider,
+        account: &'a Account,
+    ) -> Self {
         let (providers, instances_given, disk_given) = Default::default();
-        Self { check, account, providers, instances_given, disk_given }
+        Self {
+            named_instances,
+            named_disk,
+            make_provider,
+            account,
+            providers,
+            instances_given,
+            disk_given,
+        }
     }
 
     /// Every provider that the case asked for, oldest first.
@@ -40,7 +60,7 @@ impl<'a> LiveRig<'a> {
 impl Rig for LiveRig<'_> {
     /// On a real account the user's deadlines and pacing hold, and not the case's.
     async fn provider(&self, _: Tuning) -> Step<Arc<dyn VolumeProvider>> {
-        let provider = (self.check.make_provider)().await?;
+        let provider = (self.make_provider)().await?;
         lock(&self.providers).push(Arc::clone(&provider));
         Ok(provider)
     }
@@ -73,7 +93,7 @@ impl Rig for LiveRig<'_> {
     }
 
     async fn instance_spellings(&self, instance: &InstanceId) -> Step<Vec<InstanceId>> {
-        let mut pairs = self.account.instances.iter().zip(&self.check.instances);
+        let mut pairs = self.account.instances.iter().zip(self.named_instances);
         match pairs.find(|(resolved, given)| *resolved == instance && resolved != given) {
             Some((_, given)) => Ok(vec![given.clone()]),
             None => skip("the first instance was named by its plain ID"),
@@ -81,9 +101,9 @@ impl Rig for LiveRig<'_> {
     }
 
     async fn disk_spellings(&self, disk: &DiskId) -> Step<Vec<DiskId>> {
-        if *disk == self.check.disk {
+        if disk == self.named_disk {
             return skip("the disk was named by its plain ID");
         }
-        Ok(vec![self.check.disk.clone()])
+        Ok(vec![self.named_disk.clone()])
     }
 }

@@ -7,15 +7,13 @@ use std::{
 };
 
 use diskmoor_core::{
-    AttachState, DiskId, Error, ErrorKind, InstanceId, PowerState, Presence, Result, Tuning,
+    AttachState, DiskId, Error, ErrorKind, InstanceId, PowerState, Presence, Result,
 };
 use tokio::sync::Notify;
 
 use super::{
-    MemoryProvider, MemorySettings, PowerWrite, Write,
-    driver::Login,
-    power::Machine,
-    world::{Instance, Ties, World},
+    MemorySettings, PowerWrite, Write,
+    world::{Instance, Machine, Ties, World},
 };
 use crate::{Fault, Traffic, lock};
 
@@ -42,16 +40,6 @@ impl MemoryCloud {
     pub fn new(settings: MemorySettings) -> Self {
         let world = Mutex::new(World::new(settings.bounded()));
         Self(Arc::new(Shared { world, fault_ended: Notify::new() }))
-    }
-
-    /// A new provider with the default tuning. It shares only the cloud with other providers.
-    pub fn provider(&self) -> MemoryProvider {
-        self.tuned_provider(Tuning::default()).expect("the default tuning is valid")
-    }
-
-    /// A new provider, or an error if `tuning` is not valid.
-    pub fn tuned_provider(&self, tuning: Tuning) -> Result<MemoryProvider> {
-        MemoryProvider::new(self.clone(), tuning, Login::Valid)
     }
 
     /// Adds a running instance, unless it exists. It can take a disk from any zone.

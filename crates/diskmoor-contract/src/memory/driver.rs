@@ -1,43 +1,23 @@
-//! The provider: a driver whose requests are calls on the cloud in memory.
+//! The provider's driver, whose requests are calls on the cloud in memory.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use diskmoor_core::{
     AttachState, Capabilities, DiskId, DiskStatus, Error, ErrorKind, InstanceId, InstanceStatus,
-    ListedDisk, ListedInstance, PowerState, Presence, Result, Scope, Tuning,
+    ListedDisk, ListedInstance, PowerState, Presence, Result, Scope,
 };
 use diskmoor_engine::{
-    Calls, Change, Charge, DiskMatches, DiskRead, Driver, Engine, Goal, InstanceMatches, Link,
-    PowerGoal, Profile, Progress, Purpose, Schedule, SharedReads,
+    Calls, Change, Charge, DiskMatches, DiskRead, Driver, Goal, InstanceMatches, Link, PowerGoal,
+    Profile, Progress, Purpose, Schedule, SharedReads,
 };
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     Action, MemoryCloud, Write,
-    world::{InstanceRead, Ticket, World, check_zones, refusal},
+    world::{InstanceRead, OutcomeSlot, World, check_zones, refusal},
 };
 use crate::Fault;
-
-/// A provider for a [`MemoryCloud`], which makes them. Clones share their state.
-///
-/// Its name is `memory`. It has read-only attachments, shared disks, a forced detach and power
-/// control.
-#[derive(Clone, Debug)]
-pub struct MemoryProvider(Engine<MemoryDriver>);
-
-diskmoor_engine::impl_provider!(MemoryProvider);
-
-impl MemoryProvider {
-    pub(super) fn new(cloud: MemoryCloud, tuning: Tuning, login: Login) -> Result<Self> {
-        let (seed, round_trip) = {
-            let mut world = cloud.world();
-            (world.chance.u64(..), world.settings.round_trip)
-        };
-        let calls = Calls::seeded("memory", tuning, seed)?;
-        Ok(Self(Engine::new(MemoryDriver { cloud, calls, login, one_way: round_trip / 2 })))
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Login {
@@ -46,11 +26,11 @@ pub(super) enum Login {
 }
 
 #[derive(Debug)]
-struct MemoryDriver {
-    cloud: MemoryCloud,
-    calls: Calls,
-    login: Login,
-    one_way: Duration,
+pub(super) struct MemoryDriver {
+    pub(super) cloud: MemoryCloud,
+    pub(super) calls: Calls,
+    pub(super) login: Login,
+    pub(super) one_way: Duration,
 }
 
 impl MemoryDriver {
@@ -123,8 +103,8 @@ impl MemoryDriver {
         self.calls.read(call, &[], || self.exchange(None, about, serve)).await
     }
 
-    async fn progress(&self, ticket: &Ticket) -> Result<Progress> {
-        let serve = |_: &mut World| Ok(ticket.get().cloned().unwrap_or(Progress::Pending));
+    async fn progress(&self, outcome: &OutcomeSlot) -> Result<Progress> {
+        let serve = |_: &mut World| Ok(outcome.get().cloned().unwrap_or(Progress::Pending));
         self.read("poll", &[] as &[&str], serve).await
     }
 
@@ -211,8 +191,8 @@ fn bare<'a>(what: &str, text: &'a str) -> Result<&'a str> {
 impl Driver for MemoryDriver {
     type Instance = InstanceRead;
     type Disk = DiskStatus;
-    type Operation = Ticket;
-    type PowerOperation = Ticket;
+    type Operation = OutcomeSlot;
+    type PowerOperation = OutcomeSlot;
 
     fn profile(&self) -> Profile {
         let mut capabilities = Capabilities::default();
@@ -370,7 +350,7 @@ impl Driver for MemoryDriver {
         &self,
         InstanceRead { status: instance, .. }: &InstanceRead,
         changes: &mut [Change<Self>],
-    ) -> Result<Option<Ticket>> {
+    ) -> Result<Option<OutcomeSlot>> {
         let [Change { disk, goal, .. }] = &*changes else {
             return Err(Error::new(ErrorKind::Other, "a write carries exactly one change"));
         };
@@ -386,8 +366,8 @@ impl Driver for MemoryDriver {
         self.write(action, &instance.id, disk, act).await.map(Some)
     }
 
-    async fn poll(&self, ticket: &mut Ticket, _: &dyn SharedReads<Self>) -> Result<Progress> {
-        self.progress(ticket).await
+    async fn poll(&self, outcome: &mut OutcomeSlot, _: &dyn SharedReads<Self>) -> Result<Progress> {
+        self.progress(outcome).await
     }
 
     fn machine_id(&self, read: &InstanceRead) -> Option<String> {
@@ -403,7 +383,7 @@ impl Driver for MemoryDriver {
         read: &InstanceRead,
         goal: PowerGoal,
         _: u128,
-    ) -> Result<Option<Ticket>> {
+    ) -> Result<Option<OutcomeSlot>> {
         let id = &read.status.id;
         let serve = |world: &mut World, admitted: Result<()>| {
             let answer = admitted.and_then(|()| world.begin_power(id, goal.is_off()));
@@ -413,8 +393,8 @@ impl Driver for MemoryDriver {
         self.calls.write(call, &[], self.exchange(Some(Kind::Power), &[id], serve)).await.map(Some)
     }
 
-    async fn poll_power(&self, ticket: &mut Ticket) -> Result<Progress> {
-        self.progress(ticket).await
+    async fn poll_power(&self, outcome: &mut OutcomeSlot) -> Result<Progress> {
+        self.progress(outcome).await
     }
 
     async fn clear_leftover(&self, instance: &InstanceId, disk: &DiskStatus) -> Result<()> {

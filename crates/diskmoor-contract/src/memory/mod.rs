@@ -26,16 +26,17 @@
 mod cloud;
 mod driver;
 mod power;
+mod provider;
 mod rig;
 mod settings;
 mod world;
+mod writes;
 
 pub use cloud::MemoryCloud;
-pub use driver::MemoryProvider;
-pub use power::PowerWrite;
+pub use provider::MemoryProvider;
 pub use rig::MemoryRig;
 pub use settings::MemorySettings;
-pub use world::{Action, Write};
+pub use writes::{Action, PowerWrite, Write};
 
 #[doc(no_inline)]
 pub use crate::Fault;

@@ -12,49 +12,14 @@ use diskmoor_core::{
 use diskmoor_engine::Progress;
 use tokio::time::Instant;
 
-use super::{
-    MemorySettings, PowerWrite,
-    power::{Machine, PowerOperation},
-};
+use super::{MemorySettings, PowerWrite, Write};
 use crate::{Fault, Traffic};
 
 /// How many writes are kept for a reader who does not come.
 pub(super) const WRITES_KEPT: usize = 16_384;
 
-/// A write about a disk that reached the cloud.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Write {
-    /// When it arrived.
-    pub at: Instant,
-    /// What it asked for.
-    pub action: Action,
-    /// The instance that it named.
-    pub instance: InstanceId,
-    /// The disk that it named.
-    pub disk: DiskId,
-    /// The instance's power when it arrived.
-    pub power: Presence<PowerState>,
-    /// Whether the cloud took it on. An accepted operation can still fail.
-    pub accepted: bool,
-}
-
-/// What a [`Write`] asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Action {
-    /// An attach.
-    Attach,
-    /// An ordinary detach.
-    Detach,
-    /// A forced detach.
-    ForceDetach,
-    /// The removal of a record that names a deleted instance.
-    ClearLeftover,
-}
-
-/// Where an operation's end is posted. The cloud forgets it once nobody is looking.
-pub(super) type Ticket = Arc<OnceLock<Progress>>;
+/// Empty until the cloud stores an operation's outcome in it. The provider polls its own clone.
+pub(super) type OutcomeSlot = Arc<OnceLock<Progress>>;
 
 /// One disk on one instance.
 #[derive(Clone, Copy, Debug)]
@@ -133,6 +98,15 @@ pub(super) struct Instance {
     pub(super) tags: BTreeMap<String, String>,
 }
 
+/// What matters about an instance only to a stop.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Machine {
+    /// It differs between two machines that have had the same ID.
+    pub(super) serial: u64,
+    pub(super) has_local_disk: bool,
+    pub(super) is_unstoppable: bool,
+}
+
 /// What a read shows of an instance.
 pub(super) struct InstanceRead {
     pub(super) status: InstanceStatus,
@@ -154,7 +128,17 @@ struct Operation {
     /// What the tie becomes.
     result: Option<Tie>,
     fails: bool,
-    ticket: Ticket,
+    outcome: OutcomeSlot,
+}
+
+/// A stop or a start under way.
+#[derive(Debug)]
+pub(super) struct PowerOperation {
+    pub(super) instance: InstanceId,
+    pub(super) during: PowerState,
+    pub(super) after: PowerState,
+    pub(super) fails: bool,
+    pub(super) outcome: OutcomeSlot,
 }
 
 #[derive(Debug)]
@@ -226,12 +210,12 @@ impl World {
             && next.key().0 <= Instant::now()
         {
             let ((_, number), operation) = next.remove_entry();
-            let Operation { instance, disk, result, fails, ticket } = operation;
+            let Operation { instance, disk, result, fails, outcome } = operation;
             let overtaken = self.tie(&instance, &disk).is_none_or(|tie| tie.operation != number);
             if !overtaken {
                 self.set_tie(&instance, &disk, result);
             }
-            ticket.get_or_init(|| match result {
+            outcome.get_or_init(|| match result {
                 _ if overtaken => Progress::Ended,
                 _ if fails => Progress::Failed(refusal(
                     ErrorKind::Other,
@@ -241,6 +225,23 @@ impl World {
                 Some(tie) => Progress::Attached(tie.attachment()),
                 None => Progress::Detached,
             });
+        }
+    }
+
+    /// Finishes the stops and starts that are due, unless something else has set the power meanwhile.
+    fn finish_power_operations(&mut self) {
+        while let Some(next) = self.power_operations.first_entry()
+            && next.key().0 <= Instant::now()
+        {
+            let PowerOperation { instance, during, after, fails, outcome } = next.remove();
+            if let Some(found) = self.instances.get_mut(&instance).filter(|it| it.power == during) {
+                found.power = after;
+            }
+            let failure = || {
+                refusal(ErrorKind::Other, "OperationFailed", "the host could not change the power")
+            };
+            outcome
+                .get_or_init(|| if fails { Progress::Failed(failure()) } else { Progress::Ended });
         }
     }
 
@@ -300,12 +301,16 @@ impl World {
         instance: &InstanceId,
         disk: &DiskId,
         read_only: bool,
-    ) -> Result<Ticket> {
+    ) -> Result<OutcomeSlot> {
         let tie = Tie { read_only, ..self.new_tie(instance, disk)? };
         Ok(self.begin(instance, disk, Tie { state: AttachState::Attaching, ..tie }, false))
     }
 
-    pub(super) fn begin_detach(&mut self, instance: &InstanceId, disk: &DiskId) -> Result<Ticket> {
+    pub(super) fn begin_detach(
+        &mut self,
+        instance: &InstanceId,
+        disk: &DiskId,
+    ) -> Result<OutcomeSlot> {
         self.instance(instance)?;
         let tie = self.tie(instance, disk);
         let tie = tie.ok_or_else(|| busy(format!("{instance} does not hold {disk}")))?;
@@ -314,21 +319,27 @@ impl World {
     }
 
     /// An operation that `aborts` an attach cannot fail: there is no state to fall back on.
-    fn begin(&mut self, instance: &InstanceId, disk: &DiskId, tie: Tie, aborts: bool) -> Ticket {
+    fn begin(
+        &mut self,
+        instance: &InstanceId,
+        disk: &DiskId,
+        tie: Tie,
+        aborts: bool,
+    ) -> OutcomeSlot {
         let number = self.next_number();
         self.set_tie(instance, disk, Some(Tie { operation: number, ..tie }));
         if self.hang_next.remove(disk) {
-            return Ticket::default();
+            return OutcomeSlot::default();
         }
 
         let attaches = tie.state == AttachState::Attaching;
         let time = if attaches { self.settings.attach_time } else { self.settings.detach_time };
         let fails = self.has(Fault::FailOperations) && !aborts;
         let result = (attaches != fails).then_some(Tie { state: AttachState::Attached, ..tie });
-        let (instance, disk, ticket) = (instance.clone(), disk.clone(), Ticket::default());
-        let operation = Operation { instance, disk, result, fails, ticket: Arc::clone(&ticket) };
+        let (instance, disk, outcome) = (instance.clone(), disk.clone(), OutcomeSlot::default());
+        let operation = Operation { instance, disk, result, fails, outcome: Arc::clone(&outcome) };
         self.operations.insert((Instant::now() + time, number), operation);
-        ticket
+        outcome
     }
 
     pub(super) fn note(&mut self, write: Write) {

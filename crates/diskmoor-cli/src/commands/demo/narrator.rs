@@ -3,12 +3,7 @@
 use diskmoor::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 
-use crate::{
-    context::Context,
-    failure::Failure,
-    output::{self, Colour},
-    progress::Spinner,
-};
+use crate::{colour::Colour, context::Context, failure::Failure, output, progress::Spinner};
 
 pub(super) struct Narrator<'a> {
     context: &'a Context,

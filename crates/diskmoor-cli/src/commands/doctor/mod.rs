@@ -16,10 +16,11 @@ use self::{
     cloud::Sample,
 };
 use crate::{
+    colour::Colour,
     context::Context,
     failure::Failure,
     layout::{headed_table, width_of},
-    output::{self, Colour},
+    output,
     progress::Spinner,
 };
 

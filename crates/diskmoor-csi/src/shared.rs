@@ -1,0 +1,35 @@
+//! The state that all Controller calls share, and the look-ups that several of them make.
+
+use std::sync::Arc;
+
+use diskmoor_core::{
+    Capabilities, DiskId, DiskStatus, Error, InstanceId, Presence, VolumeProvider,
+    VolumeProviderExt,
+};
+
+use crate::{Status, jobs::Jobs, page::Remainder, records::Records};
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) provider: Arc<dyn VolumeProvider>,
+    pub(crate) records: Records,
+    pub(crate) remainder: Remainder,
+    pub(crate) can: Capabilities,
+    pub(crate) jobs: Arc<Jobs>,
+}
+
+impl Shared {
+    pub(crate) async fn resolve(
+        &self,
+        instance: &InstanceId,
+        disk: &DiskId,
+    ) -> Result<(InstanceId, DiskId), Status> {
+        let instance = self.provider.resolve_instance(instance).await.map_err(Status::of_lookup)?;
+        let disk = self.provider.resolve_disk(disk, Some(&instance)).await;
+        Ok((instance, disk.map_err(Status::of_lookup)?))
+    }
+
+    pub(crate) async fn read_disk(&self, disk: &DiskId) -> Result<Presence<DiskStatus>, Error> {
+        self.provider.inspect_disk(disk).await
+    }
+}
