@@ -14,14 +14,14 @@ use diskmoor_engine::{
 
 use crate::{
     account::Account,
-    cards::Cards,
+    admit,
     client::{Client, FILTER_VALUES},
-    device::Devices,
-    error, id, listing,
+    id, listing,
     operation::Operation,
     power::{self, InstanceStores},
     quota, view,
     wire::{Instance, Volume},
+    write::Writer,
 };
 
 /// EC2 can deny that it knows something which it has just created, so it is asked again after this.
@@ -34,15 +34,14 @@ pub(crate) struct AwsDriver {
     client: Client,
     account: Account,
     region: String,
-    devices: Devices,
-    cards: Cards,
+    writer: Writer,
     stores: InstanceStores,
 }
 
 impl AwsDriver {
     pub(crate) fn new(client: Client, account: Account, region: String) -> Self {
-        let (devices, cards, stores) = Default::default();
-        Self { client, account, region, devices, cards, stores }
+        let (writer, stores) = Default::default();
+        Self { client, account, region, writer, stores }
     }
 
     /// Reads one thing. `None` means that EC2 twice did not know it, in the pinned account.
@@ -60,54 +59,6 @@ impl AwsDriver {
             None => self.account.check(&self.client).await?,
         }
         Ok(found)
-    }
-
-    async fn attach(&self, instance: &Instance, change: &Change<Self>) -> Result<Operation> {
-        let mapped =
-            instance.mappings.iter().map(|mapping| (mapping.device.as_str(), mapping.card));
-        let cards = self.cards.count(instance);
-        let Some(device) = self.devices.reserve(&instance.id, mapped, cards, change.token) else {
-            let message = format!("every device name of {} is taken", instance.id);
-            return Err(Error::new(ErrorKind::LimitReached, message));
-        };
-        match self
-            .client
-            .attach_volume(&instance.id, &change.disk, device.name(), device.card)
-            .await
-        {
-            Ok(began) => Ok(Operation::attach(&instance.id, &change.disk, device, began)),
-            Err(error) => {
-                // The engine reads before it tries the next name, so an earlier try of ours shows.
-                if error::is_device_in_use(&error) {
-                    device.refuse();
-                }
-                Err(error)
-            }
-        }
-    }
-
-    async fn detach(&self, instance: &Instance, change: &Change<Self>) -> Result<Operation> {
-        let (id, disk, volume) = (&instance.id, &change.disk, change.read.as_deref());
-        let device = view::device_of(instance, disk, volume);
-        match device {
-            Some(device) => self.devices.note_detach(id, device),
-            // The attach that the reads may hide could be that of the root volume.
-            None if !view::shows_root(instance) => return Ok(Operation::watch(id, disk)),
-            None => {}
-        }
-        let entry = volume.and_then(|volume| volume.entry(id));
-        match self.client.detach_volume(id, disk, change.goal.is_forced()).await {
-            Ok(()) => Ok(Operation::detach(id, disk, entry)),
-            Err(error) if entry.is_none() && error::says_not_attached(&error) => {
-                Ok(Operation::needless_detach(id, disk))
-            }
-            // The write was only a question, so a throttle or a denial must not fail the call.
-            Err(error) if device.is_none() => {
-                tracing::debug!(%error, "EC2 did not say whether the volume is attached");
-                Ok(Operation::watch(id, disk))
-            }
-            Err(error) => Err(error),
-        }
     }
 }
 
@@ -267,9 +218,9 @@ impl Driver for AwsDriver {
 
     fn admit(&self, instance: &Instance, change: &Change<Self>) -> Result<()> {
         match (change.goal.is_attach(), change.read.as_deref()) {
-            (true, Some(volume)) => view::admit_attach(instance, volume),
+            (true, Some(volume)) => admit::attach(instance, volume),
             (true, None) => Ok(()),
-            (false, volume) => view::admit_detach(instance, &change.disk, volume),
+            (false, volume) => admit::detach(instance, &change.disk, volume),
         }
     }
 
@@ -277,7 +228,7 @@ impl Driver for AwsDriver {
     /// request, so the instance's cards are counted here.
     async fn earlier_work(&self, instance: &Instance, intent: Intent) -> Result<Earlier> {
         if intent.attaches {
-            self.cards.learn(&self.client, instance).await;
+            self.writer.cards.learn(&self.client, instance).await;
         }
         Ok(Earlier::None)
     }
@@ -292,11 +243,13 @@ impl Driver for AwsDriver {
         instance: &Instance,
         changes: &mut [Change<Self>],
     ) -> Result<Option<Operation>> {
-        match changes {
-            [change] if change.goal.is_attach() => self.attach(instance, change).await.map(Some),
-            [change] => self.detach(instance, change).await.map(Some),
-            _ => Err(Error::new(ErrorKind::Other, "an EC2 write carries exactly one change")),
-        }
+        let [change] = changes else {
+            return Err(Error::new(ErrorKind::Other, "an EC2 write carries exactly one change"));
+        };
+        Ok(Some(match change.goal.is_attach() {
+            true => self.writer.attach(&self.client, instance, change).await?,
+            false => self.writer.detach(&self.client, instance, change).await?,
+        }))
     }
 
     async fn poll(

@@ -18,6 +18,7 @@
 //! ```
 
 mod account;
+mod admit;
 mod auth;
 mod builder;
 mod cards;
@@ -37,6 +38,7 @@ mod quota;
 mod transport;
 mod view;
 mod wire;
+mod write;
 mod xml;
 
 pub use builder::{Aws, AwsBuilder};

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use diskmoor_core::{
-    AttachState, AttachedDisk, Attachment, DiskId, DiskStatus, Error, ErrorKind, InstanceStatus,
-    PowerState, Presence, Result,
+    AttachState, AttachedDisk, Attachment, DiskId, DiskStatus, InstanceStatus, PowerState, Presence,
 };
 use diskmoor_engine::Link;
 
@@ -15,8 +14,6 @@ use crate::{
 
 /// How long reads are taken to lag at most. AWS states no bound.
 pub(crate) const STALE_WINDOW: Duration = Duration::from_secs(10);
-/// The most instances that can share a multi-attach volume.
-const MOST_HOLDERS: usize = 16;
 
 /// A terminated instance stays listed for about an hour.
 pub(crate) fn instance_presence(instance: Instance) -> Presence<Instance> {
@@ -129,50 +126,7 @@ pub(crate) fn shows_root(instance: &Instance) -> bool {
 }
 
 /// An image may name its root by the first partition, `/dev/sda1`, and map it as `/dev/xvda`.
-fn is_root(instance: &Instance, device: &str) -> bool {
+pub(crate) fn is_root(instance: &Instance, device: &str) -> bool {
     let whole_disk = |name| slot(name).trim_end_matches('1');
     whole_disk(device) == instance.root_device.as_deref().map_or("a", whole_disk)
-}
-
-pub(crate) fn admit_attach(instance: &Instance, volume: &Volume) -> Result<()> {
-    let (id, disk) = (&instance.id, &volume.id);
-    if let (Some(here), Some(there)) = (&instance.zone, &volume.zone)
-        && here != there
-        && !volume.multi_zone
-    {
-        let message = format!("{disk} is in zone {there}, but {id} is in zone {here}");
-        return Err(Error::new(ErrorKind::InvalidInput, message));
-    }
-    if !volume.managed_holders.is_empty() {
-        let message = format!("{disk} is held by {}", volume.managed_holders.join(", "));
-        return Err(Error::new(ErrorKind::AttachedElsewhere, message));
-    }
-    if volume.entries.len() >= MOST_HOLDERS && volume.entry(id).is_none() {
-        let message = format!("{disk} is on {MOST_HOLDERS} instances, which is EC2's limit");
-        return Err(Error::new(ErrorKind::LimitReached, message));
-    }
-    let conflict = |what: &dyn std::fmt::Display, state: &str, passes: bool| {
-        let message = format!("{what} is in state {state}, which allows no attach");
-        Err(Error::new(ErrorKind::Conflict, message).with_retryable(passes))
-    };
-    match (instance.state.as_str(), volume.state.as_str()) {
-        (_, state @ ("deleting" | "error")) => conflict(disk, state, false),
-        (state @ "shutting-down", _) => conflict(id, state, false),
-        (state @ ("pending" | "stopping"), _) => conflict(id, state, true),
-        (_, state @ "creating") => conflict(disk, state, true),
-        _ => Ok(()),
-    }
-}
-
-/// Guards a root volume that is in transition, which [`link`] cannot call [`Link::Boot`].
-pub(crate) fn admit_detach(
-    instance: &Instance,
-    disk: &DiskId,
-    volume: Option<&Volume>,
-) -> Result<()> {
-    if device_of(instance, disk, volume).is_some_and(|device| is_root(instance, device)) {
-        let message = format!("{disk} is the boot disk of {}", instance.id);
-        return Err(Error::new(ErrorKind::Conflict, message));
-    }
-    Ok(())
 }
