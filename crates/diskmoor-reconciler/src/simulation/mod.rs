@@ -69,8 +69,16 @@ fn a_seed_always_goes_the_same_way() {
 }
 
 fn assert_caught(mutant: Mutant, expected: &str) {
+    // Few seeds catch these two, so the search starts at one that is known to.
+    let first = match mutant {
+        Mutant::IgnoresARestart => 165,
+        Mutant::IgnoresARecovery => 377,
+        _ => 0,
+    };
     let caught = |seed| run(seed, mutant).1.is_err_and(|broken| broken.contains(expected));
-    let seed = (0..2000).find(|seed| caught(*seed)).expect("no seed noticed the missing rule");
+    let seed = (first..2000).chain(0..first).find(|seed| caught(*seed));
+    let seed = seed.expect("no seed noticed the missing rule");
+    println!("seed {seed} caught it");
     assert_eq!(run(seed, Mutant::None).1, Ok(()), "seed {seed} fails with the rule too");
 }
 
