@@ -6,7 +6,7 @@ from collections.abc import Callable
 import images
 import kube
 from cluster import Cluster
-from commands import require, wait_for
+from commands import Failure, require, wait_for
 from database import Database
 from release import FAILOVER_LEASE, NAME
 
@@ -44,6 +44,16 @@ def _node_that_is_out(cluster: Cluster) -> str:
     if not cluster.stopped():
         power_off(cluster)
     return cluster.stopped()[0]
+
+
+def _settled_publishes(cluster: Cluster, disk: str) -> int:
+    """How often `disk` has been published, counted once the attacher has finished with it.
+
+    The attacher repeats a publish at once if its cache still shows the volume as not attached, or
+    if it compared its volumes with the cloud's while that publish was under way.
+    """
+    time.sleep(3)
+    return cluster.publishes(disk)
 
 
 def power_off(cluster: Cluster) -> str:
@@ -144,12 +154,12 @@ def repair(cluster: Cluster) -> str:
     attachment = "/apis/storage.k8s.io/v1/volumeattachments/idle"
     cluster.api.apply("attachment.yaml", disk=disk, node=node)
     wait_for("the attach", lambda: cluster.api.get(attachment)["status"]["attached"])
+    before, start = _settled_publishes(cluster, disk), time.monotonic()
     cluster.cloud.detach(instance, disk)
-    start = time.monotonic()
-    wait_for("the repair", lambda: cluster.publishes(disk) > 1)
+    wait_for("the repair", lambda: cluster.publishes(disk) > before)
     took = time.monotonic() - start
     require(disk in cluster.cloud.instances()[instance].disks, "the disk is not back")
-    repaired = cluster.publishes(disk)
+    repaired = _settled_publishes(cluster, disk)
     # Time for the attacher to compare several times more.
     time.sleep(8)
     require(cluster.publishes(disk) == repaired, "the repaired volume was published again")
@@ -157,7 +167,7 @@ def repair(cluster: Cluster) -> str:
     for path in (attachment, "/api/v1/persistentvolumes/idle"):
         cluster.api.delete(path)
     wait_for("the detach", lambda: not cluster.api.find(attachment))
-    return f"the attacher put a disk back after {took:.0f} s, and left the healthy one alone"
+    return f"the attacher put a disk back within {took:.0f} s, and left the healthy one alone"
 
 
 def control(cluster: Cluster) -> str:
@@ -266,8 +276,11 @@ def run_cases(cluster: Cluster, names: list[str]) -> None:
             print("skipped: it is about `diskmoor csi`", flush=True)
             continue
         start = time.monotonic()
-        outcome = case(cluster)
-        cluster.database.check()
+        try:
+            outcome = case(cluster)
+            cluster.database.check()
+        except Failure as failure:
+            raise Failure(f"case {name}: {failure}") from None
         kept = len(cluster.database.records)
         print(
             f"ok: {outcome} ({time.monotonic() - start:.0f} s, {kept} records so far)", flush=True
