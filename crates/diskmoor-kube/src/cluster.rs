@@ -19,6 +19,7 @@ use serde_json::Value;
 use crate::{
     NodeSelector,
     connection::Connection,
+    input::{check_name, invalid},
     kubeconfig,
     machine_ids::MachineIds,
     wire::{self, Meta, Page},
@@ -256,22 +257,6 @@ impl fmt::Debug for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cluster").finish_non_exhaustive()
     }
-}
-
-/// Refuses what cannot be an object's name, so that a name stays data in a URL.
-pub(crate) fn check_name(name: &str) -> Result<()> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
-    if name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.len() <= 253
-        && name.chars().all(allowed)
-    {
-        return Ok(());
-    }
-    Err(invalid(format!("{name:?} is not a Kubernetes name")))
-}
-
-pub(crate) fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
 }
 
 fn missing(path: &str) -> Error {

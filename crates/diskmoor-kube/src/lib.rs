@@ -27,6 +27,7 @@ mod cluster;
 mod connection;
 mod failover;
 mod identity;
+mod input;
 mod kubeconfig;
 mod lookup;
 mod machine_ids;

@@ -5,8 +5,8 @@ use diskmoor_core::{DiskId, InstanceId, Result, VolumeProvider};
 use crate::{
     Cluster,
     clouds::is_cloud,
-    cluster::{check_name, invalid},
     identity::Identity,
+    input::{check_name, invalid},
     lookup::{self, Effort, NoAnswer},
     machine_ids::MachineIds,
     wire::{self, Claim, Node, Volume},

@@ -6,7 +6,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use diskmoor_core::{Error, ErrorKind, Result, SecretStore, async_trait};
 use serde_json::Value;
 
-use crate::cluster::{Cluster, check_name, invalid};
+use crate::{
+    cluster::Cluster,
+    input::{check_name, invalid},
+};
 
 /// It needs the right to `get` that one Secret.
 #[async_trait]

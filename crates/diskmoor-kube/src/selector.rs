@@ -3,7 +3,9 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use diskmoor_core::{Error, ErrorKind, Result};
+use diskmoor_core::{Error, Result};
+
+use crate::input::invalid;
 
 /// A label selector as `kubectl -l` takes it, such as `pool=db,zone in (a,b),!spot`. The default
 /// matches every Node.
@@ -41,8 +43,7 @@ impl FromStr for NodeSelector {
         });
         let parse = |text: &str| {
             Term::parse(text.trim()).ok_or_else(|| {
-                let message = format!("{text:?} is not like key, !key, key=value, key!=value, key in (a,b) or key notin (a,b)");
-                Error::new(ErrorKind::InvalidInput, message)
+                invalid(format!("{text:?} is not like key, !key, key=value, key!=value, key in (a,b) or key notin (a,b)"))
             })
         };
         terms.map(parse).collect::<Result<_>>().map(Self)

@@ -6,7 +6,7 @@ use diskmoor_core::{Error, Result};
 
 use crate::{
     NodeSelector,
-    cluster::{check_name, invalid},
+    input::{check_name, invalid},
 };
 
 /// The settings of a [`Failover`](crate::Failover). Start from `default()`, which only reports.

@@ -46,7 +46,7 @@ impl Cluster {
     /// each as `kubectl auth can-i` takes it. Nothing is changed.
     pub async fn missing_permissions(&self, options: &FailoverOptions) -> Result<Vec<String>> {
         let namespace = options.lease_namespace.as_deref().unwrap_or(self.default_namespace());
-        crate::cluster::check_name(namespace)?;
+        crate::input::check_name(namespace)?;
         let leases = format!("/apis/{LEASES}/v1/namespaces/{namespace}/leases");
         let lease = self.get::<Object<Unread>>(&leases, &options.lease_name).await;
         refused(self, options, namespace, !lease.is_ok_and(|found| found.is_some())).await

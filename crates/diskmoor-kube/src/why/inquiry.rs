@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Cluster,
-    cluster::{check_name, invalid},
+    input::{check_name, invalid},
     lookup::{self, Effort},
     machine_ids::MachineIds,
     reasons::COMPONENT,

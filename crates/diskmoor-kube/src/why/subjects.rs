@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Cluster,
-    cluster::{check_name, invalid},
+    input::{check_name, invalid},
     wire::{self, Attachment, Node, Pod},
 };
 
