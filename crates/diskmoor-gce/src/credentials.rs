@@ -150,17 +150,22 @@ impl Identity {
         };
         let unusable = |_| Error::new(ErrorKind::Unauthenticated, "Google's library cannot start");
         let file = self.path().map(ConfigFile::read).transpose().map_err(refused)?;
-        let mut credentials = match &file {
-            Some(file) => self.of_file(file, universe).map_err(refused)?,
+        let json: Option<Value> =
+            file.as_ref().map(ConfigFile::json).transpose().map_err(refused)?;
+        // A service account's key signs its own tokens, and so needs no request.
+        let is_key = json.as_ref().is_some_and(|json| json["type"] == "service_account");
+        if !is_key || self.impersonate.is_some() {
+            check_system_roots()?;
+        }
+        let mut credentials = match file.as_ref().zip(json) {
+            Some((file, json)) => self.of_file(file, json, universe).map_err(refused)?,
             None => {
-                check_system_roots()?;
                 let builder = mds::Builder::default().with_scopes(SCOPES);
                 build!(builder.with_universe_domain(universe), self.quota_project)
                     .map_err(unusable)?
             }
         };
         if let Some(accounts) = &self.impersonate {
-            check_system_roots()?;
             let mut accounts = accounts.split(',').map(str::trim);
             let builder = impersonated::Builder::from_source_credentials(credentials)
                 .with_target_principal(accounts.next_back().unwrap_or_default())
@@ -171,8 +176,7 @@ impl Identity {
         Ok(Loaded { credentials, file: file.map(|file| file.name().to_owned()) })
     }
 
-    fn of_file(&self, file: &ConfigFile, universe: &str) -> Result<Credentials> {
-        let json: Value = file.json()?;
+    fn of_file(&self, file: &ConfigFile, json: Value, universe: &str) -> Result<Credentials> {
         if universe_of(&json).unwrap_or(PUBLIC_UNIVERSE) != universe {
             return Err(file.error(format_args!(
                 "it is not for the universe domain in use, {universe}: set \
@@ -181,10 +185,6 @@ impl Identity {
         }
         for holder in [&json, &json["source_credentials"]] {
             holder["credential_source"]["file"].as_str().map(check_file_size).transpose()?;
-        }
-        // A service account's key signs its own tokens, and so needs no request.
-        if json["type"] != "service_account" {
-            check_system_roots()?;
         }
         let quota = &self.quota_project;
         let built = match json["type"].as_str().unwrap_or_default().to_owned().as_str() {
