@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use diskmoor_core::{DiskId, InstanceId, Presence, VolumeProvider, plain_line};
+use diskmoor_core::{DiskId, InstanceId, Presence, VolumeProvider, VolumeProviderExt, plain_line};
 
 use crate::{
     Code, ControllerCapability, PublishContext, PublishRequest, Status, VolumeCapability,
@@ -98,7 +98,8 @@ impl Controller {
         if capabilities.is_empty() {
             return Err(Status::missing("volume_capabilities"));
         }
-        let disk = self.0.read_disk(&DiskId::new(volume_id)).await.map_err(Status::of_lookup)?;
+        let disk = self.0.provider.inspect_disk(&DiskId::new(volume_id)).await;
+        let disk = disk.map_err(Status::of_lookup)?;
         let Presence::Present(disk) = disk else {
             return Err(Status::new(Code::NotFound, format!("{volume_id} does not exist")));
         };

@@ -1,11 +1,8 @@
-//! The state that all Controller calls share, and the look-ups that several of them make.
+//! The state that all Controller calls share, and the look-up that publish and unpublish make.
 
 use std::sync::Arc;
 
-use diskmoor_core::{
-    Capabilities, DiskId, DiskStatus, Error, InstanceId, Presence, VolumeProvider,
-    VolumeProviderExt,
-};
+use diskmoor_core::{Capabilities, DiskId, InstanceId, VolumeProvider};
 
 use crate::{Status, jobs::Jobs, page::Remainder, records::Records};
 
@@ -27,9 +24,5 @@ impl Shared {
         let instance = self.provider.resolve_instance(instance).await.map_err(Status::of_lookup)?;
         let disk = self.provider.resolve_disk(disk, Some(&instance)).await;
         Ok((instance, disk.map_err(Status::of_lookup)?))
-    }
-
-    pub(crate) async fn read_disk(&self, disk: &DiskId) -> Result<Presence<DiskStatus>, Error> {
-        self.provider.inspect_disk(disk).await
     }
 }

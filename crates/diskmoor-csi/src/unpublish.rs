@@ -3,7 +3,7 @@
 //! An OK lets another node write to the volume, so it is given only after the cloud has confirmed
 //! the detach, and never from this process's records.
 
-use diskmoor_core::{DetachOptions, DiskId, InstanceId};
+use diskmoor_core::{DetachOptions, DiskId, InstanceId, VolumeProviderExt};
 
 use crate::{
     Code, Status,
@@ -65,7 +65,8 @@ impl Shared {
     }
 
     async fn holders(&self, volume: &DiskId) -> Result<Vec<InstanceId>> {
-        let disk = self.read_disk(volume).await.map_err(Status::of_unpublish)?.present();
+        let disk =
+            self.provider.inspect_disk(volume).await.map_err(Status::of_unpublish)?.present();
         // A disk file can be moved while it is attached, so a missing one may still have a holder.
         if disk.is_none() && volume.as_str().ends_with(".vmdk") {
             let message =

@@ -9,7 +9,8 @@ use tonic_prost::{ProstDecoder, ProstEncoder};
 /// The size at which a message's buffer starts. It grows as needed. With tonic's 8 KiB, twice for
 /// each call, the allocator takes much of a burst's CPU time.
 const BUFFER_BYTES: usize = 512;
-/// It concerns only streams, which CSI's Identity and Controller services do not have.
+/// How much of a stream tonic encodes before it sends. `BufferSettings` requires a value, so this
+/// is tonic's default. It has no effect here, because every call has a single answer.
 const YIELD_AFTER_BYTES: usize = 32 * 1024;
 
 /// Encodes an `A` and decodes a `Q`. The generated server names this type.

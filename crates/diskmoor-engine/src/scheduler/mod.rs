@@ -32,15 +32,18 @@
 //!    be tried again if it fails. The detach is `Queued` behind it.
 //! 2. The cloud has accepted the attach, so the detach [overtakes](disk_order::overtakes) it at once,
 //!    even if the instance has no room for another write. The attach goes back to `Queued` with its
-//!    outcome unknown, and is no longer polled. The detach still waits for what any forced detach
-//!    does: a write on a full instance that is not accepted yet and, for 15 s at most, another forced
-//!    detach or a power-off there, or a change to this disk elsewhere.
+//!    outcome unknown, and is no longer polled.
 //! 3. The detach reads, finds the disk attaching, sends, and is followed like any change.
 //! 4. If it succeeds, the attach's callers get a `conflict` that may have happened. If it fails, is
 //!    cancelled, or finds nothing to detach, the attach resumes with a read.
 //!
 //! While the attach's request is unanswered, or its reply was lost and no read has shown it, the
 //! detach waits: the attach could still take effect after it. An ordinary detach always waits.
+//!
+//! Other work can also delay a forced detach. If the instance has no room for another write, the
+//! detach waits until the cloud has accepted the writes that are being sent there. It waits at most
+//! 15 s for another forced detach or a power-off on the instance, and for a change to the same disk
+//! on another instance.
 //!
 //! If the hung attach is of another disk, it is neither opposed nor set aside. The forced detach
 //! gets a batch of its own beyond the instance's limit, as soon as every other write there has been

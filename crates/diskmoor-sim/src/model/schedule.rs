@@ -1,4 +1,5 @@
-//! The books on operations: their order, their deadlines, their planned fates and who waits.
+//! Tracks which operation runs next, when each is due to end, which are set to fail or hang, and
+//! which requests are waiting for one.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
