@@ -180,6 +180,8 @@ def control(cluster: Cluster) -> str:
         victim.await_records()
     require(not victim.lost_records() and not hypervisor.overlap(victim.disk), "harm came too soon")
 
+    # Otherwise the scheduler may see the new pod before the taint, and put it on this Node again.
+    api.cordon(node)
     # What a person might do about a hung kubelet, and the controller must not.
     hypervisor.machines[node].hang_kubelet()
     since = len(victim.records)
@@ -196,6 +198,7 @@ def control(cluster: Cluster) -> str:
     victim.remove()
     hypervisor.machines[node].resume_kubelet()
     api.patch(f"{kube.NODES}/{node}", {"spec": {"taints": []}})
+    api.cordon(node, False)
     return f"the checks saw {len(missing)} records lost, and {' and '.join(overlap)} with one disk"
 
 

@@ -9,6 +9,9 @@ from pathlib import Path
 from commands import PATIENCE
 from folders import Folders
 
+# What a call gets if runc has just removed the cgroup of a container that ended.
+GONE = (errno.ENOENT, errno.ENODEV)
+
 
 def parents() -> list[Path]:
     """Where a Node's cgroup goes in each hierarchy.
@@ -46,7 +49,14 @@ def create(folders: Folders, node: str) -> list[Path]:
 
 def processes(group: Path) -> list[int]:
     """The processes in `group` and under it."""
-    return [int(pid) for file in group.rglob("cgroup.procs") for pid in file.read_text().split()]
+    found: list[int] = []
+    for folder, _, _ in os.walk(group):
+        try:
+            found += map(int, Path(folder, "cgroup.procs").read_text().split())
+        except OSError as error:
+            if error.errno not in GONE:
+                raise
+    return found
 
 
 def remove(folders: Folders, node: str = "*") -> None:
@@ -58,6 +68,6 @@ def remove(folders: Folders, node: str = "*") -> None:
                 for folder, _, _ in os.walk(groups[0], topdown=False):
                     os.rmdir(folder)
             except OSError as error:
-                if error.errno != errno.EBUSY or time.monotonic() > deadline:
+                if error.errno not in (errno.EBUSY, *GONE) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.02)
