@@ -40,10 +40,13 @@
 //! While the attach's request is unanswered, or its reply was lost and no read has shown it, the
 //! detach waits: the attach could still take effect after it. An ordinary detach always waits.
 //!
-//! Other work can also delay a forced detach. If the instance has no room for another write, the
-//! detach waits until the cloud has accepted the writes that are being sent there. It waits at most
-//! 15 s for another forced detach or a power-off on the instance, and for a change to the same disk
-//! on another instance.
+//! Other work can also delay a forced detach:
+//!
+//! - On an instance with no room for another write, it waits until the cloud has accepted the
+//!   writes there. It gives another disk's forced detach up to 15 s more to finish.
+//! - It waits up to 15 s for each try of a power-off of the instance, and for a change to the same
+//!   disk on another instance.
+//! - It never overtakes an earlier forced detach of the same disk from the same instance.
 //!
 //! If the hung attach is of another disk, it is neither opposed nor set aside. The forced detach
 //! gets a batch of its own beyond the instance's limit, as soon as every other write there has been
