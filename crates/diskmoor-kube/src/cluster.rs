@@ -293,16 +293,3 @@ pub(crate) fn translate(error: &kube::Error) -> Error {
     };
     Error::new(kind, format!("Kubernetes answered {}: {}", status.code, status.message))
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_cannot_change_a_url() {
-        check_name("ip-10-0-0-1.ec2.internal").unwrap();
-        for name in ["", "..", "a/b", "a?watch=1", "a b", "a%2f"] {
-            assert_eq!(check_name(name).unwrap_err().kind(), ErrorKind::InvalidInput, "{name}");
-        }
-    }
-}

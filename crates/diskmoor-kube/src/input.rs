@@ -17,3 +17,16 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_change_a_url() {
+        check_name("ip-10-0-0-1.ec2.internal").unwrap();
+        for name in ["", "..", "a/b", "a?watch=1", "a b", "a%2f"] {
+            assert_eq!(check_name(name).unwrap_err().kind(), ErrorKind::InvalidInput, "{name}");
+        }
+    }
+}

@@ -2,12 +2,14 @@
 
 use std::{env, path::Path};
 
-use diskmoor_core::{Error, ErrorKind, Result};
+use diskmoor_core::{Error, Result};
 use diskmoor_io::config::check_file_size;
 use kube::{
     Config,
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+
+use crate::input::invalid;
 
 /// Reads the files that `KUBECONFIG` lists, or else `~/.kube/config`.
 pub(crate) async fn from_env(context: Option<&str>) -> Result<Config> {
@@ -50,7 +52,7 @@ fn explain(error: KubeconfigError) -> Error {
         KubeconfigError::Parse(_) => "the file is not a valid kubeconfig".to_owned(),
         other => other.to_string(),
     };
-    Error::new(ErrorKind::InvalidInput, message)
+    invalid(message)
 }
 
 #[cfg(test)]
