@@ -152,7 +152,7 @@ impl Identity {
         let file = self.path().map(ConfigFile::read).transpose().map_err(refused)?;
         let json: Option<Value> =
             file.as_ref().map(ConfigFile::json).transpose().map_err(refused)?;
-        // A service account's key signs its own tokens, and so needs no request.
+        // A service account's key signs its own tokens, so only the other logins need a CA.
         let is_key = json.as_ref().is_some_and(|json| json["type"] == "service_account");
         if !is_key || self.impersonate.is_some() {
             check_system_roots()?;

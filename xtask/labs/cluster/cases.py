@@ -180,7 +180,8 @@ def control(cluster: Cluster) -> str:
         victim.await_records()
     require(not victim.lost_records() and not hypervisor.overlap(victim.disk), "harm came too soon")
 
-    # Otherwise the scheduler may see the new pod before the taint, and put it on this Node again.
+    # The cordon keeps the pod's replacement off this Node. The taint below is not enough, since
+    # the scheduler may hear of the new pod before it hears of the taint.
     api.cordon(node)
     # What a person might do about a hung kubelet, and the controller must not.
     hypervisor.machines[node].hang_kubelet()

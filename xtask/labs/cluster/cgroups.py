@@ -9,7 +9,7 @@ from pathlib import Path
 from commands import PATIENCE
 from folders import Folders
 
-# What a call gets if runc has just removed the cgroup of a container that ended.
+# The errors from a cgroup that has just been removed, as runc does when a container ends.
 GONE = (errno.ENOENT, errno.ENODEV)
 
 
